@@ -1,0 +1,1 @@
+"""The benchmark suite. docs/performance.md gives the method and the commands."""

@@ -1,0 +1,101 @@
+"""The C programs and the certificate that network rows use, and where processes run."""
+
+import os
+import socket
+import ssl
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .trial import HOST
+
+ROOT = Path(__file__).resolve().parent.parent
+SOURCES = ROOT / "benchmarks" / "native"
+BUILT = ROOT / "build" / "bench-tools"
+CERTIFICATE = BUILT / "loopback.pem"
+BACKLOG = 4096
+
+# The far end of a network row gets the last core, and the loop under test the others.
+_CORES = sorted(os.sched_getaffinity(0))
+FAR_CORES = _CORES[-1:]
+NEAR_CORES = _CORES[:-1] or _CORES
+
+
+def build() -> None:
+    """Makes whatever is missing or older than its source."""
+    BUILT.mkdir(parents=True, exist_ok=True)
+    newest = max(source.stat().st_mtime for source in SOURCES.iterdir())
+    for program in BUILT / "load", BUILT / "server":
+        if not program.exists() or program.stat().st_mtime < newest:
+            sources = SOURCES / f"{program.name}.c", SOURCES / "link.c"
+            flags = "-O2 -Wall -Wextra -lssl -lcrypto"
+            subprocess.run(["cc", "-o", program, *sources, *flags.split()], check=True)
+    if not CERTIFICATE.exists():
+        request = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
+            f" -subj /CN=benchmark -addext subjectAltName=IP:{HOST} -keyout -"
+        )
+        made = subprocess.run(request.split(), check=True, capture_output=True)
+        CERTIFICATE.write_bytes(made.stdout)
+
+
+def server_context(tls: bool) -> ssl.SSLContext | None:
+    if not tls:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(CERTIFICATE)
+    return context
+
+
+def listener() -> socket.socket:
+    """A loopback listener. asyncio sets TCP_NODELAY only on sockets that name their protocol."""
+    sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    sock.bind((HOST, 0))
+    sock.listen(BACKLOG)
+    sock.setblocking(False)
+    return sock
+
+
+@contextmanager
+def files_holding(*contents: bytes) -> Iterator[list[Path]]:
+    with tempfile.TemporaryDirectory(prefix="pyloop-bench-") as directory:
+        paths = [Path(directory, str(index)) for index in range(len(contents))]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content)
+        yield paths
+
+
+@contextmanager
+def pinned(cores: Sequence[int]) -> Iterator[None]:
+    """Keeps this thread, and the processes that it starts meanwhile, on `cores`."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def running(
+    command: Sequence[object], cores: Sequence[int] = FAR_CORES, **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    with pinned(cores):
+        process = subprocess.Popen([str(word) for word in command], **options)
+    with process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def c_server(*arguments: Path, cores: Sequence[int] = FAR_CORES) -> Iterator[tuple[int, int]]:
+    """Runs native/server.c, and gives its port and process id."""
+    with listener() as sock:
+        command = [BUILT / "server", sock.fileno(), *arguments]
+        with running(command, cores, pass_fds=[sock.fileno()]) as process:
+            yield sock.getsockname()[1], process.pid
