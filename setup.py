@@ -17,7 +17,9 @@ pyloop needs pkg-config and the headers of libuv 1.44 or newer. Install them wit
 
 def libuv_flags(kind: str) -> list[str]:
     try:
-        return shlex.split(subprocess.check_output(["pkg-config", kind, "libuv >= 1.44"], text=True))
+        return shlex.split(
+            subprocess.check_output(["pkg-config", kind, "libuv >= 1.44"], text=True)
+        )
     except (OSError, subprocess.CalledProcessError):
         sys.exit(NO_LIBUV)
 

@@ -1,0 +1,90 @@
+/* Every Python version check, each with the release that makes it unnecessary.
+ * Include this before any system header: Python.h sets the feature macros. */
+#ifndef PL_COMPAT_H
+#define PL_COMPAT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* From 3.12 a class's weak reference list sits before the object, not among its slots. */
+#define PL_WEAKLIST_IS_A_SLOT (PY_VERSION_HEX < 0x030C0000)
+/* From 3.14 cancel() in another thread waits for a running call_soon_threadsafe() callback. */
+#define PL_CANCEL_WAITS (PY_VERSION_HEX >= 0x030E0000)
+/* From 3.13 Server._attach() and _detach() take the transport. */
+#define PL_SERVER_KNOWS_CLIENTS (PY_VERSION_HEX >= 0x030D0000)
+/* From 3.15 all of a transport's callbacks share one context. */
+#define PL_TRANSPORT_SHARES_CONTEXT (PY_VERSION_HEX >= 0x030F0000)
+
+#if PY_VERSION_HEX < 0x030C0000
+#include <structmember.h>
+#define Py_T_BOOL T_BOOL
+#define Py_T_DOUBLE T_DOUBLE
+#define Py_T_INT T_INT
+#define Py_T_LONGLONG T_LONGLONG
+#define Py_T_ULONGLONG T_ULONGLONG
+#define Py_T_OBJECT_EX T_OBJECT_EX
+#define Py_T_PYSSIZET T_PYSSIZET
+#define Py_READONLY READONLY
+
+static inline PyObject *PyErr_GetRaisedException(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(value, traceback);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+static inline void PyErr_SetRaisedException(PyObject *error)
+{
+    if (error == NULL) {
+        PyErr_Clear();
+    } else {
+        PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+    }
+}
+#endif
+
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+
+static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value)
+{
+    *value = Py_XNewRef(PyDict_GetItemWithError(dict, key));
+    return *value != NULL ? 1 : PyErr_Occurred() ? -1 : 0;
+}
+
+static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
+{
+    PyObject *found = PyWeakref_GetObject(reference);
+    *object = found == Py_None ? NULL : Py_XNewRef(found);
+    return found == NULL ? -1 : *object != NULL;
+}
+#endif
+
+/* The module slots that only newer versions know; they can be spelled out from 3.13. */
+#if PY_VERSION_HEX >= 0x030D0000
+#define PL_MODULE_GIL_SLOT {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#else
+#define PL_MODULE_GIL_SLOT
+#endif
+
+/* Whether the caller holds the only reference. Without a GIL that cannot be known, so no. */
+static inline bool pl_is_unshared(PyObject *object)
+{
+#ifdef Py_GIL_DISABLED
+    return false;
+#else
+    return Py_REFCNT(object) == 1;
+#endif
+}
+
+#endif

@@ -1,0 +1,73 @@
+/* Small conveniences over the C API. */
+#ifndef PL_PYTHON_H
+#define PL_PYTHON_H
+
+#include "base/compat.h"
+
+#define PL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define PL_FASTCALL_KEYWORDS (METH_FASTCALL | METH_KEYWORDS)
+
+/* Stores a new reference and says whether there was one, for chains of steps that may fail. */
+#define PL_SET(field, value) (((field) = (value)) != NULL)
+
+/* For a list of names given as an X macro: PL_NAME_FIELD declares one, and PL_NAME_TEXT spells
+ * it for pl_intern(). */
+#define PL_NAME_FIELD(name) PyObject *name;
+#define PL_NAME_TEXT(name) #name " "
+
+/* Interns each word of `words`, all of which end in a space, into consecutive pointers. */
+int pl_intern(void *fields, const char *words);
+
+/* `from module import name`. Returns a new reference. */
+PyObject *pl_import(const char *module, const char *name);
+
+/* Creates an immutable type, on a mutable base if need be, and adds it to the module.
+ * `base` may be NULL, a class or a tuple of classes. Returns a new reference. */
+PyTypeObject *pl_type_add(PyObject *module, PyType_Spec *spec, PyObject *base);
+
+/* The parameters of a function: `positional` of them may be given by position, and the first
+ * `required` must be given. With `variadic`, further positional arguments are allowed. */
+typedef struct {
+    const char *function;
+    int positional, required;
+    bool variadic;
+    const char *names[8];
+} pl_signature;
+
+/* Sets `values`, one for each name, to borrowed arguments or NULL. */
+int pl_parse(const pl_signature *signature, PyObject *const *args, Py_ssize_t count,
+             PyObject *keywords, PyObject **values);
+
+/* Whether the exception being raised is one that stops a loop. */
+static inline bool pl_error_is_exit(void)
+{
+    return PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) ||
+           PyErr_ExceptionMatches(PyExc_SystemExit);
+}
+
+/* Releases a call's result: 0 if there was one, and -1 if the call raised. */
+static inline int pl_discard(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result == NULL ? -1 : 0;
+}
+
+static inline PyObject *pl_none_unless_failed(int status)
+{
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static inline PyObject *pl_or_none(void *object)
+{
+    return Py_NewRef(object != NULL ? (PyObject *)object : Py_None);
+}
+
+/* Releases a call's result and returns its truth, or -1. */
+static inline int pl_truth(PyObject *result)
+{
+    int truth = result == NULL ? -1 : PyObject_IsTrue(result);
+    Py_XDECREF(result);
+    return truth;
+}
+
+#endif

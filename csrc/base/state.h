@@ -1,0 +1,45 @@
+/* The module's state: one struct of owned PyObject pointers for each part of the extension.
+ *
+ * A part declares its struct privately and creates it in its exec function. Deallocators and
+ * tp_clear must not use the state, which may be gone by then. */
+#ifndef PL_STATE_H
+#define PL_STATE_H
+
+#include "base/compat.h"
+
+typedef enum {
+    PL_PART_LOOP,
+    PL_PART_STREAM,
+    PL_PART_ACCEPT,
+    PL_PART_SOCKETS,
+    PL_PART_READER,
+    PL_PART_TLS,
+    PL_PART_DATAGRAM,
+    PL_PART_PIPE,
+    PL_PART_EXECUTOR,
+    PL_PART_POOL,
+    PL_PART_PROMISE,
+    PL_PART_HEALTH,
+    PL_PART_TRACE,
+    PL_PART_SIMULATION,
+    PL_PART_COUNT
+} pl_part;
+
+typedef struct {
+    void *parts[PL_PART_COUNT];
+    size_t sizes[PL_PART_COUNT];
+} pl_state;
+
+extern PyModuleDef pl_module;
+
+/* Returns the part's zeroed struct, which holds nothing but object pointers. */
+void *pl_state_create(PyObject *module, pl_part part, size_t size);
+
+/* The state behind one of our types or a subclass of one; NULL with TypeError for any other. */
+pl_state *pl_state_of_type(PyTypeObject *type);
+
+int pl_state_traverse(PyObject *module, visitproc visit, void *arg);
+int pl_state_clear(PyObject *module);
+void pl_state_free(void *module);
+
+#endif

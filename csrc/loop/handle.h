@@ -1,0 +1,116 @@
+/* A handle is one piece of work for the dispatch function: a callable with its arguments and
+ * context, or a native operation on an object. Every queue holds handles. */
+#ifndef PL_HANDLE_H
+#define PL_HANDLE_H
+
+#include "loop/loop.h"
+
+/* Where a callback came from, as observers report it. */
+typedef enum {
+    PL_QUEUE_MAIN,
+    PL_QUEUE_READY,
+    PL_QUEUE_IO,
+    PL_QUEUE_POOL,
+    PL_QUEUE_TIMER, /* call_later and call_at */
+    PL_QUEUE_TIMEOUT,
+    PL_QUEUE_INTERVAL,
+    PL_QUEUE_IMMEDIATE,
+    PL_QUEUE_TICK,
+    PL_QUEUE_MICROTASK,
+    PL_QUEUE_PENDING,
+    PL_QUEUE_CLOSE,
+} pl_queue;
+
+/* A kind of handle. Every function is optional. */
+typedef struct {
+    pl_queue queue;
+    /* Runs in place of calling `callback`, in the handle's context. It borrows `callback` and
+     * the arguments, which outlive the call. An exception is reported as a callback's is. */
+    int (*run)(pl_handle *handle, PyObject *callback, PyObject *const *args, size_t count);
+    /* For a watcher: runs while the batch is being fixed, in place of joining it, and adds
+     * handles of its own with pl_handle_enqueue(). Must not call users' code. */
+    int (*collect)(pl_handle *handle);
+    /* A new reference to the callable that users would recognise in a native operation. */
+    PyObject *(*target)(pl_handle *handle);
+    void (*on_cancel)(pl_handle *handle);
+} pl_op;
+
+enum { PL_INLINE_ARGS = 4 };
+
+struct pl_handle {
+    PyObject_HEAD
+    /* Owned. These lie over the slots of asyncio's Handle and TimerHandle, whose descriptors can
+     * still reach them, so each may be any object or NULL. */
+    PyObject *callback;
+    PyObject *context; /* NULL stands for a new, empty one */
+    PyObject *args[PL_INLINE_ARGS];
+    PyObject *all_args; /* a tuple, in place of `args` when there are more */
+#if PL_WEAKLIST_IS_A_SLOT
+    PyObject *weaklist;
+#endif
+    PyObject *source_traceback;
+    PyObject *repr;
+
+    pl_loop *loop; /* owned, and never NULL */
+    const pl_op *op;
+    uint32_t origin; /* for the tracer; 0 in a new handle */
+    bool cancelled;
+    bool is_running;
+    bool is_tracked : 1; /* by the garbage collector */
+    bool is_threadsafe : 1;
+    bool is_active : 1;     /* waiting in a timer queue, a watch or among the immediates */
+    bool is_referenced : 1; /* while active, it keeps a script alive */
+};
+
+/* Returns a new, referenced handle of `type`, or of the plain type if that is NULL. A subtype's own
+ * fields are zero. Without a context it takes a copy of the current one. Fails on a closed loop.
+ *
+ * It is not yet tracked by the garbage collector: pl_handle_enqueue() sees to that, and any other
+ * keeper calls pl_handle_track(). */
+pl_handle *pl_handle_new(pl_loop *loop, PyTypeObject *type, const pl_op *op, PyObject *callback,
+                         PyObject *const *args, Py_ssize_t count, PyObject *context);
+
+/* Adds a handle to one of the loop's rings, which takes a reference of its own. */
+int pl_handle_enqueue(pl_handle *handle, pl_ring *ring);
+
+/* Makes a plain handle, tells the observers and enqueues it. */
+int pl_schedule(pl_loop *loop, pl_ring *ring, const pl_op *op, PyObject *callback,
+                PyObject *const *args, Py_ssize_t count, PyObject *context);
+
+/* Drops a reference, and keeps the handle for reuse if that was the last. */
+void pl_handle_release(pl_handle *handle);
+void pl_handle_cancel(pl_handle *handle);
+
+/* New references: the callable that users would recognise (None once cancelled), and the context.
+ */
+PyObject *pl_handle_target(pl_handle *handle);
+PyObject *pl_handle_context(pl_handle *handle);
+
+void pl_handle_set_active(pl_handle *handle, bool is_active);
+void pl_handle_set_referenced(pl_handle *handle, bool is_referenced);
+
+/* Raises the TypeError for a `function` that was given something it cannot call. */
+int pl_check_callable(PyObject *callback, const char *function);
+
+static inline void pl_handle_track(pl_handle *handle)
+{
+    if (!handle->is_tracked) {
+        handle->is_tracked = true;
+        PyObject_GC_Track(handle);
+    }
+}
+
+/* For subtypes. */
+int pl_handle_traverse(PyObject *self, visitproc visit, void *arg);
+int pl_handle_clear(PyObject *self);
+void pl_handle_dealloc(PyObject *self);
+
+#define PL_HANDLE_FLAGS                                                                            \
+    (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+#define PL_HANDLE_SLOTS                                                                            \
+    {Py_tp_traverse, pl_handle_traverse}, {Py_tp_clear, pl_handle_clear},                          \
+    {                                                                                              \
+        Py_tp_dealloc, pl_handle_dealloc                                                           \
+    }
+
+#endif

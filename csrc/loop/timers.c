@@ -1,0 +1,108 @@
+#include "loop/timers.h"
+#include "loop/clock.h"
+#include "loop/observer.h"
+
+#include <math.h>
+
+static const double CLOCK_RESOLUTION = 1e-9;
+
+static bool is_cancelled(void *timer)
+{
+    return ((pl_handle *)timer)->cancelled;
+}
+
+static void drop(void *timer)
+{
+    pl_handle_set_active(timer, false);
+    Py_DECREF((PyObject *)timer);
+}
+
+static void on_cancel(pl_handle *timer)
+{
+    if (timer->is_active && !timer->loop->closed) {
+        pl_agenda_abandon(&timer->loop->timers, timer, is_cancelled, drop);
+    }
+}
+
+static const pl_op timer_op = {.queue = PL_QUEUE_TIMER, .on_cancel = on_cancel};
+
+int pl_timers_now(pl_loop *loop, double *now)
+{
+    if (!loop->has_custom_time) {
+        *now = pl_seconds(pl_loop_now_ns(loop));
+        return 0;
+    }
+    PyObject *time = pl_loop_call_method(loop, loop->shared->names.time, (PyObject **)&loop, 1);
+    *now = time == NULL ? -1 : PyFloat_AsDouble(time);
+    Py_XDECREF(time);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+pl_handle *pl_timer_new(pl_loop *loop, double when, PyObject *callback, PyObject *const *args,
+                        Py_ssize_t count, PyObject *context)
+{
+    pl_handle *timer =
+        pl_handle_new(loop, loop->shared->timer_type, &timer_op, callback, args, count, context);
+    if (timer != NULL) {
+        ((pl_timer *)timer)->when = when;
+        pl_handle_track(timer);
+    }
+    return timer;
+}
+
+int pl_timer_start(pl_handle *timer)
+{
+    pl_observe_schedule(timer);
+    if (timer->cancelled) {
+        return 0;
+    }
+    /* NaN is not in the future, so asyncio runs it at once. */
+    double when = ((pl_timer *)timer)->when;
+    if (pl_loop_check_open(timer->loop) < 0 ||
+        pl_agenda_push(&timer->loop->timers, isnan(when) ? -INFINITY : when, timer) < 0) {
+        return -1;
+    }
+    Py_INCREF(timer);
+    pl_handle_set_active(timer, true);
+    return 0;
+}
+
+static const pl_entry *first_live(pl_agenda *timers)
+{
+    const pl_entry *first;
+    while ((first = pl_agenda_peek(timers)) != NULL && is_cancelled(first->item)) {
+        timers->dead--;
+        drop(pl_agenda_pop(timers));
+    }
+    return first;
+}
+
+double pl_timers_next(pl_loop *loop)
+{
+    const pl_entry *first = first_live(&loop->timers);
+    return first == NULL ? INFINITY : first->time;
+}
+
+int pl_timers_collect(pl_loop *loop)
+{
+    double now;
+    if (pl_agenda_size(&loop->timers) == 0) {
+        return 0;
+    }
+    if (pl_timers_now(loop, &now) < 0) {
+        return -1;
+    }
+    const pl_entry *first;
+    while ((first = first_live(&loop->timers)) != NULL && first->time <= now + CLOCK_RESOLUTION) {
+        if (pl_ring_push(&loop->ready, first->item) < 0) {
+            return -1;
+        }
+        pl_handle_set_active(pl_agenda_pop(&loop->timers), false);
+    }
+    return 0;
+}
+
+void pl_timers_clear(pl_loop *loop)
+{
+    pl_agenda_clear(&loop->timers, drop);
+}

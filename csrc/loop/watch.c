@@ -1,0 +1,261 @@
+#include "loop/watch.h"
+#include "loop/clock.h"
+#include "loop/observer.h"
+
+#include <fcntl.h>
+
+static int raise_errno(void)
+{
+    PyErr_SetFromErrno(PyExc_OSError);
+    return -1;
+}
+
+/* A child shares its parent's poller, so any change there would deafen the parent. */
+static int own_poller(pl_loop *loop)
+{
+    if (loop->poller.forks == pl_fork_count() && loop->poller.fd >= 0) {
+        return 0;
+    }
+    pl_poller_close(&loop->poller);
+    if (pl_poller_open(&loop->poller) < 0) {
+        return -1;
+    }
+    for (int fd = 0; fd < loop->watch_count; fd++) {
+        pl_watch *watch = &loop->watches[fd];
+        if (watch->interest != 0) { /* fails only for one that the child has closed */
+            pl_poller_set(&loop->poller, fd, watch->tag, watch->interest, false);
+        }
+    }
+    return 0;
+}
+
+pl_watch *pl_watch_get(pl_loop *loop, int fd)
+{
+    if (pl_loop_check_open(loop) < 0) {
+        return NULL;
+    }
+    if (pl_watch_find(loop, fd) == NULL) {
+        if (fcntl(fd, F_GETFD) < 0) {
+            raise_errno();
+            return NULL;
+        }
+        int count = (int)Py_MIN(64 + ((int64_t)fd * 3 / 2), INT_MAX);
+        pl_watch *watches = PyMem_Realloc(loop->watches, count * sizeof *watches);
+        if (watches == NULL) {
+            PyErr_NoMemory();
+            return NULL;
+        }
+        memset(watches + loop->watch_count, 0, (count - loop->watch_count) * sizeof *watches);
+        loop->watches = watches;
+        loop->watch_count = count;
+    }
+    return &loop->watches[fd];
+}
+
+static unsigned interest_in(pl_direction direction)
+{
+    return direction == PL_READ ? PL_READABLE : PL_WRITABLE;
+}
+
+static unsigned needed_interest(const pl_watch *watch)
+{
+    return (watch->handles[PL_READ] ? PL_READABLE : 0) |
+           (watch->handles[PL_WRITE] ? PL_WRITABLE : 0);
+}
+
+static int tell_poller(pl_loop *loop, int fd, unsigned interest)
+{
+    pl_watch *watch = &loop->watches[fd];
+    if (own_poller(loop) < 0 ||
+        pl_poller_set(&loop->poller, fd, watch->tag + 1, interest, watch->interest != 0) < 0) {
+        return -1;
+    }
+    watch->tag++;
+    watch->interest = interest;
+    return 0;
+}
+
+static void discard(pl_handle *handle)
+{
+    if (handle != NULL) {
+        pl_handle_cancel(handle);
+        Py_DECREF(handle);
+    }
+}
+
+static void install(pl_watch *watch, pl_direction direction, pl_handle *handle)
+{
+    pl_handle *replaced = watch->handles[direction];
+    watch->handles[direction] = (pl_handle *)Py_NewRef(handle);
+    pl_handle_track(handle);
+    pl_handle_set_active(handle, true);
+    pl_loop_expect_io(handle->loop);
+    discard(replaced);
+    pl_observe_schedule(handle);
+}
+
+int pl_watch_start(pl_loop *loop, int fd, pl_direction direction, pl_handle *handle)
+{
+    pl_watch *watch = pl_watch_get(loop, fd);
+    if (watch == NULL) {
+        return -1;
+    }
+    if (tell_poller(loop, fd, needed_interest(watch) | interest_in(direction)) < 0) {
+        return raise_errno();
+    }
+    Py_CLEAR(watch->kept_for);
+    install(watch, direction, handle);
+    return 0;
+}
+
+static bool is_kept_for(const pl_watch *watch, PyObject *socket)
+{
+    PyObject *kept = NULL;
+    if (watch->kept_for != NULL) {
+        PyWeakref_GetRef(watch->kept_for, &kept);
+    }
+    Py_XDECREF(kept);
+    return kept == socket;
+}
+
+/* A kept registration is on the edge, so it cannot make the loop spin, and is trusted only for the
+ * socket object that it was made for, which holds the descriptor for as long as it is open. */
+int pl_watch_await(pl_loop *loop, int fd, pl_direction direction, pl_handle *handle,
+                   PyObject *socket)
+{
+    PyObject *reference = PyWeakref_NewRef(socket, NULL);
+    pl_watch *watch = reference == NULL ? NULL : pl_watch_get(loop, fd);
+    if (watch == NULL) {
+        Py_XDECREF(reference);
+        return -1;
+    }
+    bool is_kept = is_kept_for(watch, socket);
+    if (!is_kept && watch->handles[!direction] != NULL) {
+        Py_DECREF(reference); /* the other handle needs to hear for as long as readiness lasts */
+        return pl_watch_start(loop, fd, direction, handle);
+    }
+    unsigned interest = (is_kept ? watch->interest : 0) | interest_in(direction) | PL_ON_EDGE;
+    if ((!is_kept || interest != watch->interest) && tell_poller(loop, fd, interest) < 0) {
+        raise_errno();
+        Py_DECREF(reference);
+        return -1;
+    }
+    Py_XSETREF(watch->kept_for, reference);
+    install(watch, direction, handle);
+    return 0;
+}
+
+bool pl_watch_stop(pl_loop *loop, int fd, pl_direction direction)
+{
+    pl_watch *watch = pl_watch_find(loop, fd);
+    if (watch == NULL || watch->handles[direction] == NULL) {
+        return false;
+    }
+    pl_handle *handle = watch->handles[direction];
+    watch->handles[direction] = NULL;
+    unsigned interest = needed_interest(watch);
+    if (watch->kept_for == NULL && tell_poller(loop, fd, interest) < 0) {
+        watch->interest = interest; /* it was closed, which removed it */
+    }
+    PyObject *file = NULL;
+    if (interest == 0) {
+        file = watch->file;
+        watch->file = NULL;
+    }
+    discard(handle);
+    Py_XDECREF(file);
+    return true;
+}
+
+static int collect(pl_loop *loop, pl_event event, pl_direction direction)
+{
+    pl_watch *watch = pl_watch_find(loop, event.fd);
+    if (watch == NULL || watch->handles[direction] == NULL ||
+        !(event.ready & interest_in(direction))) {
+        return 0;
+    }
+    /* A level that was skipped is reported again, but an edge is not, and is harmless if stale. */
+    if (watch->tag != event.tag && watch->kept_for == NULL) {
+        return 0;
+    }
+    pl_handle *handle = watch->handles[direction];
+    if (handle->cancelled) {
+        pl_watch_stop(loop, event.fd, direction);
+        return 0;
+    }
+    if (handle->op->collect == NULL) {
+        return pl_handle_enqueue(handle, &loop->ready);
+    }
+    Py_INCREF(handle);
+    int status = handle->op->collect(handle);
+    Py_DECREF(handle);
+    return status;
+}
+
+static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
+{
+    int count, error;
+    int64_t began_ns = timeout_ns != 0 ? pl_real_ns() : 0;
+    loop->is_asleep = timeout_ns != 0;
+    loop->asleep_since_ns = began_ns;
+    int depth = pl_lock_suspend(&loop->lock);
+    Py_BEGIN_ALLOW_THREADS
+    count = pl_poller_wait(&loop->poller, timeout_ns);
+    error = errno;
+    Py_END_ALLOW_THREADS
+    pl_lock_resume(&loop->lock, depth);
+    loop->is_asleep = false;
+    loop->asleep_since_ns = 0;
+    if (timeout_ns != 0) {
+        int64_t ended_ns = pl_real_ns();
+        loop->idle_ns += ended_ns - began_ns;
+        if (loop->observer_count > 0) {
+            pl_observe_wait(loop, began_ns, ended_ns);
+        }
+    }
+    errno = error;
+    return count < 0 && error == EINTR ? 0 : count;
+}
+
+int pl_watches_poll(pl_loop *loop, int64_t timeout_ns)
+{
+    int count = own_poller(loop) < 0 ? -1 : wait_for_events(loop, timeout_ns);
+    if (count < 0) {
+        return raise_errno();
+    }
+    /* A finalizer or an observer that forks here leaves the child without these events. */
+    for (int i = 0; i < count && loop->poller.forks == pl_fork_count(); i++) {
+        pl_event event = pl_poller_event(&loop->poller, i);
+        if (collect(loop, event, PL_READ) < 0 || collect(loop, event, PL_WRITE) < 0) {
+            return -1;
+        }
+    }
+    return count;
+}
+
+int pl_watches_traverse(pl_loop *loop, visitproc visit, void *arg)
+{
+    for (int fd = 0; fd < loop->watch_count; fd++) {
+        Py_VISIT(loop->watches[fd].handles[PL_READ]);
+        Py_VISIT(loop->watches[fd].handles[PL_WRITE]);
+        Py_VISIT(loop->watches[fd].file);
+        Py_VISIT(loop->watches[fd].kept_for);
+    }
+    return 0;
+}
+
+void pl_watches_clear(pl_loop *loop)
+{
+    pl_watch *watches = loop->watches;
+    int count = loop->watch_count;
+    loop->watches = NULL;
+    loop->watch_count = 0;
+    pl_poller_close(&loop->poller);
+    for (int fd = 0; fd < count; fd++) {
+        discard(watches[fd].handles[PL_READ]);
+        discard(watches[fd].handles[PL_WRITE]);
+        Py_XDECREF(watches[fd].file);
+        Py_XDECREF(watches[fd].kept_for);
+    }
+    PyMem_Free(watches);
+}

@@ -1,0 +1,6 @@
+#include "parts.h"
+
+int pl_promise_exec(PyObject *module)
+{
+    return 0;
+}

@@ -1,0 +1,87 @@
+"""The event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from pyloop import _core, _observers
+from pyloop._asyncio_bridge import AsyncioLoop, ctrl_c_is_waiting, describe
+from pyloop._phases import QUEUES
+
+logger = logging.getLogger("pyloop")
+
+STARVATION_SECONDS = 1.0
+
+
+class Loop(AsyncioLoop):
+    """An asyncio event loop that turns through Node's phases.
+
+    It belongs to the thread that runs it; other threads use call_soon_threadsafe().
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Set by run_script(), to turn the loop in place of "until stop()".
+        self._script: Callable[[], None] | None = None
+        self._before_exit: list[Callable[[], None]] = []
+        # Work outside the core that keeps a script alive, with its kind. A script ends only
+        # between callbacks, so remove an entry in the loop's thread.
+        self._holds: dict[object, str] = {}
+        self._unfinished_task: asyncio.Task[Any] | None = None
+        self._starved_for = 0.0
+
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Any, func: Callable[..., Any], *args: Any
+    ) -> asyncio.Future[Any]:
+        future = super().run_in_executor(executor, func, *args)
+        self._holds[future] = "ExecutorJob"
+        future.add_done_callback(self._holds.pop)
+        return future
+
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
+        """Log the error or, under run_script(), end the run with it."""
+        error = context.get("exception")
+        if not (self._script and isinstance(error, BaseException) and self._abort(error)):
+            super().default_exception_handler(context)
+
+    def _drive(self) -> None:
+        with ExitStack() as stack:
+            for subscription in _observers.waiting():
+                subscription.attach(self)
+                stack.callback(subscription.detach)
+            if self._script is None:
+                self._turn(False)
+            else:
+                self._script()
+
+    # Called by the core.
+
+    def _holds_work(self) -> bool:
+        """Whether anything that the core does not count keeps a script alive."""
+        if self._holds:
+            return True
+        if self._unfinished_task is None or self._unfinished_task.done():
+            self._unfinished_task = next(iter(asyncio.all_tasks(self)), None)
+        return self._unfinished_task is not None
+
+    def _report_starvation(self, handle: _core.Handle, seconds: float) -> None:
+        """Hear, ten times a second, that ticks or microtasks have held the loop for so long."""
+        if ctrl_c_is_waiting():
+            raise KeyboardInterrupt
+        is_same_drain = STARVATION_SECONDS <= self._starved_for < seconds
+        self._starved_for = seconds
+        if seconds >= STARVATION_SECONDS and not is_same_drain:
+            logger.warning(
+                "%ss have held the loop for %.1f s, so no timer or I/O can run; the latest is %s. "
+                "set_immediate() lets the loop turn.",
+                QUEUES[handle._queue].capitalize(),
+                seconds,
+                describe(handle._callback),
+            )
+
+
+def new_event_loop() -> Loop:
+    """Return a new pyloop event loop."""
+    return Loop()

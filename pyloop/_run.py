@@ -1,0 +1,79 @@
+"""Running a coroutine or a Node-style script from start to end."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Callable, Coroutine
+from contextlib import closing
+from typing import Any, TypeVar, TypeVarTuple
+
+from pyloop import _core
+from pyloop._asyncio_bridge import cancel_all_tasks
+from pyloop._loop import Loop
+from pyloop._nesting import own_thread
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+def run(coro: Coroutine[Any, Any, T], *, debug: bool | None = None) -> T:
+    """Run a coroutine on a new pyloop, as asyncio.run() does, and return its result.
+
+    The run ends with the coroutine; Node-style timers that are still waiting are dropped.
+    """
+    with own_thread("run"), asyncio.Runner(debug=debug, loop_factory=Loop) as runner:
+        asyncio.set_event_loop(runner.get_loop())
+        return runner.run(coro)
+
+
+def run_script(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
+    """Call `function(*args)` as Node's main script, then turn until nothing referenced is left.
+
+    Returns the function's result. An exception that no exception handler takes ends the run and
+    is raised from here.
+    """
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutine(function):
+        raise TypeError("run_script() takes a plain function; use pyloop.run() for a coroutine")
+    if not callable(function):
+        raise TypeError(f"a callable object was expected by run_script(), got {function!r}")
+    results: list[T] = []
+
+    def script() -> None:
+        results.append(loop._call_main(contextvars.copy_context(), function, *args))
+        loop._turn(True)
+        while loop._before_exit and not loop._stopping:
+            for listener in list(loop._before_exit):
+                listener()
+            if not loop._turn(True):
+                break
+
+    with own_thread("run_script"), closing(Loop()) as loop:
+        asyncio.set_event_loop(loop)
+        try:
+            loop._script = script
+            loop.run_forever()
+        finally:
+            loop._script = None
+            _wind_down(loop)
+    return results[0]
+
+
+def _wind_down(loop: Loop) -> None:
+    """Let tasks and generators clean up, without running any more of the script."""
+    if asyncio.all_tasks(loop) or loop._needs_shutdown():
+        loop._drop_node_work()
+        cancel_all_tasks(loop)
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.run_until_complete(loop.shutdown_default_executor())
+
+
+def on_before_exit(callback: Callable[[*Ts], object], /, *args: *Ts) -> None:
+    """Call `callback(*args)` each time run_script() has nothing referenced left.
+
+    The script goes on if it schedules referenced work; ticks and microtasks do not count.
+    """
+    if not callable(callback):
+        raise TypeError(f"a callable object was expected by on_before_exit(), got {callback!r}")
+    loop = _core.running_loop("on_before_exit")
+    context = contextvars.copy_context()
+    loop._before_exit.append(lambda: loop._call_main(context, callback, *args))
