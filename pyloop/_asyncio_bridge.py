@@ -81,6 +81,9 @@ class AsyncioLoop(_core.LoopBase, asyncio.SelectorEventLoop):
 
     def __init__(self) -> None:
         super().__init__(_SelectorView(self))  # type: ignore[arg-type]
+        # Work outside the core that keeps a script alive, with its kind. A script ends only
+        # between callbacks, so remove an entry in the loop's thread.
+        self._holds: dict[object, str] = {}
 
     def _drive(self) -> None:
         """Turn until the run is over."""

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from typing import Any
 
 from pyloop import _core, _observers
-from pyloop._asyncio_bridge import AsyncioLoop, ctrl_c_is_waiting, describe
+from pyloop._asyncio_bridge import ctrl_c_is_waiting, describe
+from pyloop._executor import ExecutorLoop
 from pyloop._phases import QUEUES
 
 logger = logging.getLogger("pyloop")
@@ -15,7 +16,7 @@ logger = logging.getLogger("pyloop")
 STARVATION_SECONDS = 1.0
 
 
-class Loop(AsyncioLoop):
+class Loop(ExecutorLoop):
     """An asyncio event loop that turns through Node's phases.
 
     It belongs to the thread that runs it; other threads use call_soon_threadsafe().
@@ -26,19 +27,8 @@ class Loop(AsyncioLoop):
         # Set by run_script(), to turn the loop in place of "until stop()".
         self._script: Callable[[], None] | None = None
         self._before_exit: list[Callable[[], None]] = []
-        # Work outside the core that keeps a script alive, with its kind. A script ends only
-        # between callbacks, so remove an entry in the loop's thread.
-        self._holds: dict[object, str] = {}
         self._unfinished_task: asyncio.Task[Any] | None = None
         self._starved_for = 0.0
-
-    def run_in_executor(  # type: ignore[override]
-        self, executor: Any, func: Callable[..., Any], *args: Any
-    ) -> asyncio.Future[Any]:
-        future = super().run_in_executor(executor, func, *args)
-        self._holds[future] = "ExecutorJob"
-        future.add_done_callback(self._holds.pop)
-        return future
 
     def default_exception_handler(self, context: dict[str, Any]) -> None:
         """Log the error or, under run_script(), end the run with it."""

@@ -1,5 +1,6 @@
 # The stubs of the extension, one file for each of its parts.
 
+from pyloop._core._executor import *  # noqa: F403
 from pyloop._core._health import *  # noqa: F403
 from pyloop._core._io import *  # noqa: F403
 from pyloop._core._loop import *  # noqa: F403
