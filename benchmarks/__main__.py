@@ -21,7 +21,7 @@ def parse() -> tuple[argparse.Namespace, dict[str, Shape]]:
     add("--rows", default="core", metavar="REGEX", help="rows or groups; or 'core', or 'all'")
     add("--loops", default=",".join(loops.LOOPS), help="default: %(default)s")
     add("--python", default="{}.{}".format(*sys.version_info), help="versions, as in 3.11,3.14")
-    add("--rounds", type=int, default=5, help="timed runs of each case (default: %(default)s)")
+    add("--rounds", type=int, default=6, help="timed runs of each case (default: %(default)s)")
     add("--seconds", type=float, default=0.1, help="the length of a run (default: %(default)s)")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="change rows' shape")
     add("--envs", type=Path, default=environments.DIRECTORY, help="holds bench-3.11 and so on")

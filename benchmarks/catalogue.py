@@ -110,7 +110,7 @@ _SCALE = [
         _on("network.echo", _RIVALS) | _WITH_FLOOR,
         _ECHO | {"connections": count},
         pinned=True,
-        effort=0.6,
+        effort=0.5,
     )
     for count in (100, 1000, 10_000)
 ] + [
@@ -119,7 +119,7 @@ _SCALE = [
         "Scale",
         _on(f"scheduling.{name}", _RIVALS),
         {"timers": count, **shape},
-        effort=0.6,
+        effort=0.5,
         patience_s=60,
     )
     for name, shape in {"timers_cancelled": {}, "timers_fired": {"delay_ms": 1.0}}.items()
@@ -133,7 +133,7 @@ _FOOTPRINT = [
         _on("footprint.idle_connections", tls=tls),
         _ECHO | {"connections": count},
         one_shot=True,
-        effort=0.4,
+        effort=0.3,
     )
     for name, tls, count in [("idle_tcp", False, 4000), ("idle_tls", True, 400)]
 ] + [

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,10 @@ FAILURES = "install-failures.json"
 DESCRIBE = """
 import importlib.metadata, json, platform, ssl
 versions = {found.name.lower(): found.version for found in importlib.metadata.distributions()}
-print(json.dumps(versions | {"python": platform.python_version(), "openssl": ssl.OPENSSL_VERSION}))
+versions["python"] = platform.python_version()
+versions["openssl"] = ssl.OPENSSL_VERSION.split()[1]
+versions["libc"] = " ".join(platform.libc_ver())
+print(json.dumps(versions))
 """
 
 
@@ -54,14 +58,6 @@ def _base_interpreter(directory: Path, version: str) -> str:
     return str(prefix / "bin" / "python")
 
 
-def _cause(log: str) -> str:
-    """The first error in pip's output that is more than pip's own heading."""
-    errors = [
-        line.strip() for line in log.splitlines() if line.lower().lstrip().startswith("error")
-    ]
-    return next((line for line in errors if "subprocess-exited" not in line), "pip failed")
-
-
 def prepare(directory: Path, version: str) -> None:
     python = python_of(directory, version)
     home = python.parent.parent
@@ -77,10 +73,12 @@ def prepare(directory: Path, version: str) -> None:
     failures = {}
     peers = [loops.LOOPS[name] for name in loops.PEERS if loops.exists_for(name, version)]
     for package in sorted({package for peer in peers for package in peer.packages}):
-        result = subprocess.run([*install, "--upgrade", package], capture_output=True, text=True)
+        command = [*install, "--upgrade", "--only-binary", ":all:", package]
+        result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode:
-            failures[package] = _cause(result.stderr)
-            print(f"{package} did not install on {version}: {failures[package]}", file=sys.stderr)
+            libc = " ".join(platform.libc_ver())
+            failures[package] = f"pip found no wheel of {package} to install here ({libc})"
+            print(f"{package} did not install on {version}:\n{result.stderr}", file=sys.stderr)
     (home / FAILURES).write_text(json.dumps(failures))
 
 

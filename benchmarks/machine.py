@@ -26,7 +26,6 @@ def describe() -> dict[str, str]:
     return {
         "Processor": f"{model[1] if model else platform.machine()}, {cores}",
         "Linux": re.match(r"[\d.]+", platform.release())[0],
-        "C library": " ".join(platform.libc_ver()),
         "libuv": _version("pkg-config", "--modversion", "libuv"),
         "Node": _version(NODE, "--version"),
         "PostgreSQL": _version("postgres", "--version"),

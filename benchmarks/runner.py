@@ -16,6 +16,9 @@ from .catalogue import Row, Shape
 # {"samples": [...]}, or {"status": ..., "why": ...} for a case that could not be measured.
 Outcome = dict[str, Any]
 
+# Processes differ, by memory layout and where threads land, and the spread has to show it.
+RUNS_PER_PROCESS = 3
+
 
 class CaseFailed(Exception):
     """Its arguments are the status and the reason."""
@@ -79,13 +82,14 @@ class Contest:
         rounds = max(1, round(rounds * self.row.effort))
         try:
             with services.started(self.row.service) as address:
-                for turns in [1] * rounds if self.row.one_shot else [rounds]:
-                    self._take_turns(self.shape | address, turns)
+                step = 1 if self.row.one_shot else RUNS_PER_PROCESS
+                for first in range(0, rounds, step):
+                    self._take_turns(self.shape | address, range(rounds)[first : first + step])
         except services.ServiceError as error:
             return {name: {"status": "no server", "why": str(error)} for name in names}
         return self.outcomes
 
-    def _take_turns(self, shape: Shape, rounds: int) -> None:
+    def _take_turns(self, shape: Shape, turns: range) -> None:
         with ExitStack() as stack:
             for name in self._standing():
                 worker = Worker(self.python, self.row.patience_s + 3 * self.seconds)
@@ -95,7 +99,7 @@ class Contest:
             for name in self._standing():
                 self._ask(name)
             ops = {name: self._ask(name, "calibrate", self.seconds) for name in self._standing()}
-            for turn in range(rounds):
+            for turn in turns:
                 names = self._standing()
                 first = turn % max(1, len(names))
                 for name in names[first:] + names[:first]:

@@ -33,10 +33,11 @@ def build() -> None:
             sources = SOURCES / f"{program.name}.c", SOURCES / "link.c"
             flags = "-O2 -Wall -Wextra -lssl -lcrypto"
             subprocess.run(["cc", "-o", program, *sources, *flags.split()], check=True)
-    if not CERTIFICATE.exists():
+    if not CERTIFICATE.exists() or CERTIFICATE.stat().st_mtime < Path(__file__).stat().st_mtime:
         request = (
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
             f" -subj /CN=benchmark -addext subjectAltName=IP:{HOST} -keyout -"
+            " -addext basicConstraints=critical,CA:FALSE"
         )
         made = subprocess.run(request.split(), check=True, capture_output=True)
         CERTIFICATE.write_bytes(made.stdout)

@@ -36,6 +36,7 @@ class Trial:
 
     def __init__(self, wanted: int) -> None:
         self.wanted = wanted
+        self.timing = False
         self.sample: Sample = {}
 
     def batches(self, size: int) -> int:
@@ -48,9 +49,11 @@ class Trial:
     @contextmanager
     def timed(self, ops: int, cpu_ns: Callable[[], int] = own_cpu_ns) -> Iterator[None]:
         gc.collect()
+        self.timing = True
         cpu, wall = cpu_ns(), time.perf_counter_ns()
         yield
         self.record(ops, cpu_ns() - cpu, time.perf_counter_ns() - wall)
+        self.timing = False
 
     async def in_tasks(self, tasks: int, work: Callable[[int], Awaitable[int]]) -> None:
         """Times `tasks` concurrent calls of `work(count)`, which returns how many went right."""

@@ -31,6 +31,7 @@ class Bench:
         module, function = case.workload.split(".")
         self.workload = getattr(import_module(f"{__package__}.rows.{module}"), function)
         self.row, self.arguments = row, case.arguments | shape
+        self.trial = Trial(0)
         self.errors: list[str] = []
         if inspect.iscoroutinefunction(self.workload):
             self.loop = loops.new_event_loop(case.loop or "asyncio")
@@ -38,12 +39,13 @@ class Bench:
             asyncio.set_event_loop(self.loop)
 
     def on_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        # The load generator resets its connections when it ends, and itself reports any it loses.
-        if not isinstance(context.get("exception"), ConnectionError):
+        # After the timed part the load generator resets its connections, and some loops say so.
+        if self.trial.timing:
             self.errors.append(f"{context['message']}: {context.get('exception')!r}")
+        loop.default_exception_handler(context)
 
     def run(self, ops: int) -> Sample:
-        trial = Trial(ops)
+        self.trial = trial = Trial(ops)
         work = self.workload(trial, **self.arguments)
         if work is not None:
             self.loop.run_until_complete(self.settled(work))

@@ -16,12 +16,10 @@ void fail(const char *message)
     exit(1);
 }
 
-void require(int succeeded, const char *call)
+void fail_with_errno(const char *call)
 {
-    if (!succeeded) {
-        perror(call);
-        exit(1);
-    }
+    perror(call);
+    exit(1);
 }
 
 void *allocate(size_t count, size_t size)

@@ -3,6 +3,8 @@
 #ifndef BENCH_LINK_H
 #define BENCH_LINK_H
 
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for accept4 */
+
 #include <openssl/ssl.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -30,8 +32,15 @@ void link_open(Link *link, int fd, SSL_CTX *context);
 void watch(int epoll, int operation, int fd, uint32_t events, void *owner);
 
 _Noreturn void fail(const char *message);
-void require(int succeeded, const char *call);
+_Noreturn void fail_with_errno(const char *call);
 void *allocate(size_t count, size_t size);
 Bytes read_file(const char *path);
+
+static inline void require(int succeeded, const char *call)
+{
+    if (!succeeded) {
+        fail_with_errno(call);
+    }
+}
 
 #endif

@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct {
     Bytes request, reply;
-    const char *status; /* how the HTTP head starts; NULL when there is none */
+    const char *status; /* how the HTTP head starts; empty when there is none */
     long total, started, finished;
     int64_t *latencies_ns; /* owned; one an exchange */
     int epoll;
@@ -67,7 +67,7 @@ static void start_exchange(Run *run, Connection *connection)
     if (run->started < run->total) {
         run->started++;
         connection->sent = connection->received = connection->head_size = 0;
-        connection->matched = run->status ? 0 : 4;
+        connection->matched = *run->status ? 0 : 4;
         connection->started_ns = now_ns();
         send_request(run, connection);
     }
@@ -184,7 +184,7 @@ int main(int argc, char **argv)
     free(run.request.data);
     run.request = read_file(argv[6]);
     run.reply = read_file(argv[7]);
-    run.status = strcmp(argv[2], "http") == 0 ? "HTTP/1.1 200" : NULL;
+    run.status = strcmp(argv[2], "http") == 0 ? "HTTP/1.1 200" : "";
     exchange(&run, connections, count, count);
     puts("ready");
     if (getchar() != EOF) {

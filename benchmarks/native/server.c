@@ -4,7 +4,6 @@
  *
  * Alone it echoes, and is the floor for the TCP echo row. Given a reply, it sends that for each
  * HTTP request without a body, and is the far end of the client rows. */
-#define _GNU_SOURCE
 #include "link.h"
 
 #include <errno.h>
