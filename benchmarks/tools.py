@@ -15,13 +15,21 @@ from .trial import HOST
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ROOT / "benchmarks" / "native"
 BUILT = ROOT / "build" / "bench-tools"
-CERTIFICATE = BUILT / "loopback.pem"
+AUTHORITY = BUILT / "authority.pem"
+CERTIFICATE = BUILT / "server.pem"
 BACKLOG = 4096
 
 # The far end of a network row gets the last core, and the loop under test the others.
 _CORES = sorted(os.sched_getaffinity(0))
 FAR_CORES = _CORES[-1:]
 NEAR_CORES = _CORES[:-1] or _CORES
+
+
+def _certify(path: Path, *options: str | Path) -> None:
+    """Writes a new key and its certificate."""
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
+    command = [*request.split(), "-subj", f"/CN={path.stem}", "-keyout", "-", *options]
+    path.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
 def build() -> None:
@@ -33,14 +41,11 @@ def build() -> None:
             sources = SOURCES / f"{program.name}.c", SOURCES / "link.c"
             flags = "-O2 -Wall -Wextra -lssl -lcrypto"
             subprocess.run(["cc", "-o", program, *sources, *flags.split()], check=True)
-    if not CERTIFICATE.exists() or CERTIFICATE.stat().st_mtime < Path(__file__).stat().st_mtime:
-        request = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650"
-            f" -subj /CN=benchmark -addext subjectAltName=IP:{HOST} -keyout -"
-            " -addext basicConstraints=critical,CA:FALSE"
-        )
-        made = subprocess.run(request.split(), check=True, capture_output=True)
-        CERTIFICATE.write_bytes(made.stdout)
+    if not AUTHORITY.exists():
+        _certify(AUTHORITY, "-addext", "keyUsage=keyCertSign")
+    if not CERTIFICATE.exists():
+        leaf = f"-addext subjectAltName=IP:{HOST} -addext basicConstraints=CA:FALSE"
+        _certify(CERTIFICATE, "-CA", AUTHORITY, *leaf.split())
 
 
 def server_context(tls: bool) -> ssl.SSLContext | None:

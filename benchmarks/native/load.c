@@ -33,7 +33,8 @@ typedef struct {
 
 typedef struct {
     Bytes request, reply;
-    const char *status; /* how the HTTP head starts; empty when there is none */
+    int has_head;       /* whether an HTTP head comes before the reply */
+    const char *status; /* how that head starts */
     long total, started, finished;
     int64_t *latencies_ns; /* owned; one an exchange */
     int epoll;
@@ -67,7 +68,7 @@ static void start_exchange(Run *run, Connection *connection)
     if (run->started < run->total) {
         run->started++;
         connection->sent = connection->received = connection->head_size = 0;
-        connection->matched = *run->status ? 0 : 4;
+        connection->matched = run->has_head ? 0 : 4;
         connection->started_ns = now_ns();
         send_request(run, connection);
     }
@@ -171,6 +172,7 @@ int main(int argc, char **argv)
     Connection *connections = allocate(count, sizeof *connections);
     Run run = {.request = read_file(argv[8]),
                .reply = {"", 0},
+               .has_head = 1,
                .status = "HTTP/1.1 101",
                .latencies_ns = allocate(count + total, sizeof(int64_t)),
                .epoll = epoll_create1(0)};
@@ -184,7 +186,8 @@ int main(int argc, char **argv)
     free(run.request.data);
     run.request = read_file(argv[6]);
     run.reply = read_file(argv[7]);
-    run.status = strcmp(argv[2], "http") == 0 ? "HTTP/1.1 200" : "";
+    run.has_head = strcmp(argv[2], "http") == 0;
+    run.status = "HTTP/1.1 200";
     exchange(&run, connections, count, count);
     puts("ready");
     if (getchar() != EOF) {

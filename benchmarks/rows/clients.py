@@ -16,7 +16,7 @@ async def aiohttp_client(trial: Trial, connections: int, size: int, tls: bool = 
 
     body = payload(size)
     reply = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (size, body)
-    context = ssl.create_default_context(cafile=tools.CERTIFICATE)
+    context = ssl.create_default_context(cafile=tools.AUTHORITY)
     with (
         tools.files_holding(reply) as files,
         tools.c_server(*files, *([tools.CERTIFICATE] if tls else [])) as (port, _),
