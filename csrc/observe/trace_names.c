@@ -1,0 +1,150 @@
+/* What a callback is called, and which line asked for it. A lookup that fails leaves a blank. */
+#include "observe/trace.h"
+
+enum { DEEPEST_WRAPPING = 16 };
+
+static bool is_hidden(pl_recorder *recorder, PyCodeObject *code)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(recorder->hidden); i++) {
+        PyObject *prefix = PyTuple_GET_ITEM(recorder->hidden, i);
+        if (PyUnicode_Tailmatch(code->co_filename, prefix, 0, PY_SSIZE_T_MAX, -1) > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Makes the frame the entry's site if it is the user's. Says whether a search outwards is over. */
+static bool consider(pl_recorder *recorder, PyFrameObject *frame, pl_trace_entry *entry)
+{
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    bool is_boundary = (PyObject *)code == recorder->boundary;
+    if (is_boundary || is_hidden(recorder, code)) {
+        Py_DECREF(code);
+        return is_boundary;
+    }
+    Py_XSETREF(entry->site, (PyObject *)code);
+    entry->offset = PyFrame_GetLasti(frame);
+    return true;
+}
+
+void pl_trace_locate(pl_recorder *recorder, pl_trace_entry *entry)
+{
+    PyFrameObject *frame = PyThreadState_GetFrame(PyThreadState_Get());
+    while (frame != NULL && !consider(recorder, frame, entry)) {
+        Py_SETREF(frame, PyFrame_GetBack(frame));
+    }
+    Py_XDECREF(frame);
+    PyErr_Clear();
+}
+
+/* The innermost `await` of the user's at which a coroutine is suspended. */
+static void locate_await(pl_recorder *recorder, PyObject *coroutine, pl_trace_entry *entry)
+{
+    PyObject *link = Py_NewRef(coroutine);
+    while (link != NULL && PyCoro_CheckExact(link)) {
+        PyObject *frame = PyObject_GetAttr(link, recorder->shared->names.cr_frame);
+        if (frame != NULL && PyFrame_Check(frame)) {
+            consider(recorder, (PyFrameObject *)frame, entry);
+        }
+        Py_SETREF(link, frame ? PyObject_GetAttr(link, recorder->shared->names.cr_await) : NULL);
+        Py_XDECREF(frame);
+    }
+    Py_XDECREF(link);
+}
+
+/* Makes entries share a string that was built for one of them. */
+static PyObject *shared_text(PyObject *text)
+{
+    if (text != NULL) {
+        PyUnicode_InternInPlace(&text);
+    }
+    return text;
+}
+
+static void describe_builtin(PyObject *function, pl_trace_entry *entry)
+{
+    PyObject *self = PyCFunction_GET_SELF(function);
+    entry->name = PyUnicode_InternFromString(((PyCFunctionObject *)function)->m_ml->ml_name);
+    if (entry->name != NULL && self != NULL && !PyModule_Check(self)) {
+        PyTypeObject *class = PyType_Check(self) ? (PyTypeObject *)self : Py_TYPE(self);
+        entry->detail = shared_text(PyType_GetQualName(class));
+    }
+}
+
+static void describe_object(pl_recorder *recorder, PyObject *target, pl_trace_entry *entry)
+{
+    if (PyFunction_Check(target)) {
+        entry->name = Py_NewRef(((PyFunctionObject *)target)->func_qualname);
+        entry->detail = Py_NewRef(PyFunction_GET_CODE(target));
+    } else if (PyCoro_CheckExact(target)) {
+        if (PL_SET(entry->name, PyObject_GetAttr(target, recorder->shared->names.__qualname__)) &&
+            PL_SET(entry->detail, PyObject_GetAttr(target, recorder->shared->names.cr_code)) &&
+            entry->site == NULL) {
+            locate_await(recorder, target, entry);
+        }
+    } else if (PyCFunction_Check(target)) {
+        describe_builtin(target, entry);
+    } else {
+        PyTypeObject *class = PyType_Check(target) ? (PyTypeObject *)target : Py_TYPE(target);
+        entry->name = shared_text(PyType_GetQualName(class));
+    }
+}
+
+/* Takes a reference, and returns one to the function inside any methods and partials. */
+static PyObject *unwrap(pl_trace_state *shared, PyObject *target)
+{
+    for (int depth = 0; target != NULL && depth < DEEPEST_WRAPPING; depth++) {
+        if (PyMethod_Check(target)) {
+            Py_SETREF(target, Py_NewRef(PyMethod_GET_FUNCTION(target)));
+        } else if (Py_IS_TYPE(target, (PyTypeObject *)shared->partial_type)) {
+            Py_SETREF(target, PyObject_GetAttr(target, shared->names.func));
+        } else {
+            break;
+        }
+    }
+    return target;
+}
+
+/* A new reference to the task of which `target` is a step or a wake-up, or NULL. */
+static PyObject *task_of(pl_trace_state *shared, PyObject *target)
+{
+    PyObject *self = NULL;
+    if (PyCFunction_Check(target)) {
+        if (strcmp(((PyCFunctionObject *)target)->m_ml->ml_name, "task_wakeup") == 0) {
+            self = Py_XNewRef(PyCFunction_GET_SELF(target));
+        }
+    } else if (!PyFunction_Check(target) &&
+               strstr(Py_TYPE(target)->tp_name, "TaskStepMethWrapper") != NULL) {
+        self = PyObject_GetAttr(target, shared->names.__self__);
+    }
+    if (self != NULL && !PyObject_TypeCheck(self, (PyTypeObject *)shared->task_type)) {
+        Py_CLEAR(self);
+    }
+    return self;
+}
+
+void pl_trace_describe(pl_recorder *recorder, pl_handle *handle, bool is_running,
+                       pl_trace_entry *entry)
+{
+    pl_trace_state *shared = recorder->shared;
+    PyObject *target = unwrap(shared, pl_handle_target(handle));
+    PyObject *task = target == NULL ? NULL : task_of(shared, target);
+    if (task != NULL) {
+        Py_SETREF(target, PyObject_CallOneArg(shared->task_get_coro, task));
+        if (target != NULL && is_running) {
+            entry->task = PyObject_CallOneArg(shared->task_get_name, task);
+        }
+        Py_DECREF(task);
+    }
+    if (target != NULL && !PyErr_Occurred()) {
+        describe_object(recorder, target, entry);
+    }
+    PyObject *label = handle->args[0];
+    if (target == shared->mark && label != NULL && PyUnicode_CheckExact(label)) {
+        Py_XSETREF(entry->detail, Py_NewRef(label));
+        entry->is_label = true;
+    }
+    PyErr_Clear();
+    Py_XDECREF(target);
+}
