@@ -1,0 +1,38 @@
+"""JavaScript's promises and async functions."""
+
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
+
+from pyloop._core import (
+    AggregateError,
+    Promise,
+    RejectionError,
+    Resolvers,
+    Settled,
+    running_loop,
+    start_async_function,
+)
+
+__all__ = ["AggregateError", "Promise", "RejectionError", "Resolvers", "Settled", "async_function"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def async_function(function: Callable[P, Coroutine[Any, Any, T]], /) -> Callable[P, Promise[T]]:
+    """Make an `async def` start when called, resume as microtasks and return a Promise.
+
+    It runs in a copy of the caller's context and has no current task, so asyncio.timeout() and
+    TaskGroup raise in it.
+    """
+    if not callable(function):
+        raise TypeError(f"a callable object was expected by async_function(), got {function!r}")
+    name = getattr(function, "__name__", "async_function")
+
+    @functools.wraps(function)
+    def start(*args: P.args, **kwargs: P.kwargs) -> Promise[T]:
+        running_loop(name)  # before there is a coroutine to leave unawaited
+        return start_async_function(function(*args, **kwargs))
+
+    return start
