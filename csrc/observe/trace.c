@@ -16,21 +16,15 @@ static PyObject *entry_as_tuple(const pl_trace_entry *entry)
 {
     PyCodeObject *site = (PyCodeObject *)entry->site;
     int line = site == NULL ? 0 : PyCode_Addr2Line(site, entry->offset);
-    return Py_BuildValue(
-        "iNNIIiiNNNNNNNN", entry->kind, time_or_none(entry->time_ns), time_or_none(entry->until_ns),
-        entry->origin, entry->iteration, entry->phase, entry->queue,
-        PyBool_FromLong(entry->is_on_loop), PyBool_FromLong(entry->is_in_callback),
-        PyBool_FromLong(entry->is_label), pl_or_none(entry->name), pl_or_none(entry->detail),
-        pl_or_none(entry->task), pl_or_none(site == NULL ? NULL : site->co_filename),
-        site == NULL ? Py_NewRef(Py_None)
-                     : PyLong_FromLong(line > 0 ? line : site->co_firstlineno));
-}
-
-/* The log may move while it is read, but its entries keep their objects for good. */
-static pl_trace_entry entry_at(pl_recorder *recorder, Py_ssize_t position)
-{
-    PL_LOCK(recorder);
-    return recorder->entries[position];
+    return Py_BuildValue("iNNdIIiiNNNNNNNN", entry->kind, time_or_none(entry->time_ns),
+                         time_or_none(entry->until_ns), (double)entry->real_ns / 1e6, entry->origin,
+                         entry->iteration, entry->phase, entry->queue,
+                         PyBool_FromLong(entry->is_on_loop), PyBool_FromLong(entry->is_in_callback),
+                         PyBool_FromLong(entry->is_label), pl_or_none(entry->name),
+                         pl_or_none(entry->detail), pl_or_none(entry->task),
+                         pl_or_none(site == NULL ? NULL : site->co_filename),
+                         site == NULL ? Py_NewRef(Py_None)
+                                      : PyLong_FromLong(line > 0 ? line : site->co_firstlineno));
 }
 
 static Py_ssize_t recorder_length(PyObject *self)
@@ -45,7 +39,7 @@ static PyObject *recorder_item(PyObject *self, Py_ssize_t position)
     if (position < 0 || position >= recorder_length(self)) {
         return PyErr_Format(PyExc_IndexError, "the log has no entry %zd", position);
     }
-    pl_trace_entry entry = entry_at((pl_recorder *)self, position);
+    pl_trace_entry entry = pl_recorder_read((pl_recorder *)self, position);
     return entry_as_tuple(&entry);
 }
 
@@ -54,7 +48,7 @@ static PyObject *recorder_labels(pl_recorder *recorder, PyObject *unused)
     PyObject *labels = PyList_New(0);
     Py_ssize_t size = recorder_length((PyObject *)recorder);
     for (Py_ssize_t i = 0; labels != NULL && i < size; i++) {
-        pl_trace_entry entry = entry_at(recorder, i);
+        pl_trace_entry entry = pl_recorder_read(recorder, i);
         if (entry.kind == PL_TRACE_MARK && PyList_Append(labels, entry.name) < 0) {
             Py_CLEAR(labels);
         }

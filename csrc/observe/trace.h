@@ -42,6 +42,7 @@ typedef enum {
 typedef struct {
     int64_t time_ns;  /* on the trace's clock */
     int64_t until_ns; /* when a run or a wait ended, or when a timer is due */
+    int64_t real_ns;  /* how long a run took on the real clock; until it ends, when it began */
     PyObject *name;   /* of the callback; a mark's label */
     PyObject *detail; /* the callback's code, its class's name, or the label it will mark */
     PyObject *task;   /* a task's name */
@@ -92,6 +93,9 @@ void pl_recorder_init(pl_recorder *recorder);
 /* Follows `loop` from now on, in place of any other. */
 int pl_recorder_attach(pl_recorder *recorder, pl_loop *loop);
 void pl_recorder_detach(pl_recorder *recorder);
+
+/* A copy that borrows its objects. A run that has not ended is given as if it ended now. */
+pl_trace_entry pl_recorder_read(pl_recorder *recorder, Py_ssize_t position);
 
 /* Records a mark if `running`, which is this thread's loop, is NULL or the recorder's. */
 void pl_recorder_mark(pl_recorder *recorder, pl_loop *running, PyObject *label);

@@ -46,6 +46,18 @@ static int64_t now_lock_held(pl_recorder *recorder, pl_loop *loop)
     return recorder->latest_ns;
 }
 
+/* Follows now_lock_held(), whose reading will do unless it was virtual. */
+static int64_t real_time_ns(pl_recorder *recorder, pl_loop *loop)
+{
+    return loop->simulation == NULL ? recorder->latest_ns - recorder->shift_ns : pl_real_ns();
+}
+
+static void end_run_lock_held(pl_recorder *recorder, pl_loop *loop, pl_trace_entry *run)
+{
+    run->until_ns = now_lock_held(recorder, loop);
+    run->real_ns = real_time_ns(recorder, loop) - run->real_ns;
+}
+
 /* Counts an entry as dropped if there is no room. A log that has dropped one takes no more. */
 static bool reserve(pl_recorder *recorder)
 {
@@ -88,6 +100,7 @@ static bool store(pl_recorder *recorder, pl_loop *loop, pl_trace_entry *entry)
     }
     if (entry->kind == PL_TRACE_RUN) {
         recorder->running = recorder->size;
+        entry->real_ns = real_time_ns(recorder, loop);
     }
     recorder->entries[recorder->size++] = *entry;
     return true;
@@ -159,9 +172,8 @@ static void end_poll(pl_recorder *recorder, pl_loop *loop, bool has_blocked)
 static void end_callback(pl_recorder *recorder, pl_loop *loop)
 {
     PL_LOCK(recorder);
-    int64_t now_ns = now_lock_held(recorder, loop);
-    if (recorder->running >= 0) {
-        recorder->entries[recorder->running].until_ns = now_ns;
+    if (recorder->running >= 0 && loop == recorder->loop) {
+        end_run_lock_held(recorder, loop, &recorder->entries[recorder->running]);
         recorder->running = -1;
     }
 }
@@ -210,7 +222,6 @@ static void on_end(pl_observer *observer, pl_handle *handle)
 static void on_run(pl_observer *observer, pl_loop *loop, bool is_running)
 {
     end_poll(recorder_of(observer), loop, false);
-    end_callback(recorder_of(observer), loop);
 }
 
 static int64_t on_prepare(pl_observer *observer, pl_loop *loop)
@@ -327,6 +338,31 @@ int pl_recorder_attach(pl_recorder *recorder, pl_loop *loop)
     PL_LOCK(loop);
     int status = follow(recorder, loop);
     return status <= 0 ? status : adopt(recorder, loop);
+}
+
+static pl_trace_entry copy_entry(pl_recorder *recorder, pl_loop *loop, Py_ssize_t position)
+{
+    PL_LOCK(recorder);
+    pl_trace_entry entry = recorder->entries[position];
+    if (position == recorder->running && loop != NULL) {
+        end_run_lock_held(recorder, loop, &entry);
+    }
+    return entry;
+}
+
+pl_trace_entry pl_recorder_read(pl_recorder *recorder, Py_ssize_t position)
+{
+    pl_trace_entry entry = copy_entry(recorder, NULL, position);
+    bool is_running = entry.kind == PL_TRACE_RUN && entry.until_ns == PL_TRACE_NO_TIME;
+    pl_loop *loop = is_running ? followed(recorder) : NULL;
+    if (loop != NULL) {
+        PL_LOCK(loop);
+        entry = copy_entry(recorder, loop, position);
+    } else if (is_running) { /* another thread has just ended it */
+        entry = copy_entry(recorder, NULL, position);
+    }
+    Py_XDECREF(loop);
+    return entry;
 }
 
 void pl_recorder_mark(pl_recorder *recorder, pl_loop *running, PyObject *label)

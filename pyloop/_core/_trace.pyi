@@ -7,6 +7,7 @@ _Entry: TypeAlias = tuple[
     int,  # kind
     float,  # time, in milliseconds
     float | None,  # end, or due time
+    float,  # a run's length on the real clock
     int,  # which handle
     int,  # iteration
     int,  # phase

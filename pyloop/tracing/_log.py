@@ -1,11 +1,11 @@
 """Turning the core's raw log into records."""
 
-from dataclasses import dataclass
 from types import CodeType
 from typing import NamedTuple
 
 from pyloop import _core
 from pyloop._phases import PHASES, QUEUES, Queue
+from pyloop.tracing._events import Events
 from pyloop.tracing._records import Event, Job, Mark, Outcome, Wait
 
 SCHEDULE, ADOPT, CANCEL, RUN, MARK, WAIT, CLOSE, LOOP = range(8)
@@ -13,14 +13,12 @@ SCHEDULE, ADOPT, CANCEL, RUN, MARK, WAIT, CLOSE, LOOP = range(8)
 TIMER_QUEUES = frozenset({Queue.TIMER, Queue.TIMEOUT, Queue.INTERVAL})
 _NOT_DUE_AT_ONCE = TIMER_QUEUES | {Queue.IO, Queue.POOL}
 
-_Line = tuple[str | None, int | None]
-_NO_LINE: _Line = (None, None)
-
 
 class _Entry(NamedTuple):
     kind: int
     time_ms: float
     until_ms: float | None
+    real_ms: float
     origin: int
     iteration: int
     phase: int
@@ -34,57 +32,41 @@ class _Entry(NamedTuple):
     filename: str | None
     lineno: int | None
 
-
-@dataclass(slots=True)
-class _Stay:
-    """A job whose end is not yet known."""
-
-    id: int
-    position: int
-    loop: int
-    queue: Queue
-    name: str
-    line: _Line
-    cause: int | None
-    scheduled_ms: float | None
-    due_ms: float | None
-    left: int | None = None
-    outcome: Outcome = Outcome.WAITING
-    event: int | None = None
-
-    def job(self) -> Job:
-        return Job(
-            *(self.id, self.position, self.left, self.outcome, self.loop, self.queue, self.name),
-            *self.line,
-            *(self.cause, self.event, self.scheduled_ms, self.due_ms),
-        )
+    @property
+    def ended_ms(self) -> float:
+        return self.time_ms if self.until_ms is None else self.until_ms
 
 
 class Log:
-    """The records of everything that a recorder holds at this moment."""
+    """The records of a recorder's entries. update() reads those that are new."""
 
     def __init__(self, recorder: _core.Recorder) -> None:
-        self.size = len(recorder)
         self.loops = 0
-        self.events: list[Event] = []
+        self.events = Events()
+        self.jobs: list[Job] = []
         self.marks: list[Mark] = []
         self.waits: list[Wait] = []
-        self.codes: set[CodeType] = set()  # of every callback
+        self.codes: dict[CodeType, list[int]] = {}  # of every callback, with its events
         self.promised: set[str] = set()  # labels for which mark() itself was scheduled
-        self._stays: list[_Stay] = []
-        self._waiting: dict[int, _Stay] = {}  # by handle
-        self._last_run: tuple[int, _Stay | None] = (0, None)
+        self._recorder = recorder
+        self._size = 0
+        self._waiting: dict[int, int] = {}  # the job of each handle that is in a queue
+        self._last_origin = 0  # the handle of the latest event
+        self._new_labels: dict[int, list[str]] = {}  # by event
 
-        for position in range(self.size):
-            self._read(position, _Entry._make(recorder[position]))
-        self.jobs = [stay.job() for stay in self._stays]
-        self._stays, self._waiting = [], {}
-        labels: dict[int, list[str]] = {}
-        for mark in self.marks:
-            if mark.event is not None:
-                labels.setdefault(mark.event, []).append(mark.label)
-        for event, made in labels.items():
-            self.events[event] = self.events[event]._replace(marks=tuple(made))
+    def update(self) -> None:
+        size = len(self._recorder)
+        if self.events:  # the latest may have been running
+            event = self.events[-1]
+            entry = _Entry._make(self._recorder[event.position])
+            self.events[-1] = event._replace(ended_ms=entry.ended_ms, real_ms=entry.real_ms)
+        while self._size < size:
+            self._read(self._size, _Entry._make(self._recorder[self._size]))
+            self._size += 1
+        while self._new_labels:
+            number, labels = self._new_labels.popitem()
+            event = self.events[number]
+            self.events[number] = event._replace(marks=(*event.marks, *labels))
 
     def _read(self, position: int, entry: _Entry) -> None:
         kind, loop = entry.kind, self.loops - 1
@@ -97,87 +79,122 @@ class Log:
         elif kind == MARK:
             self._mark(position, entry)
         elif kind == WAIT:
-            ended_ms = entry.until_ms or entry.time_ms
-            self.waits.append(Wait(position, loop, entry.iteration, entry.time_ms, ended_ms))
+            self.waits.append(Wait(position, loop, entry.iteration, entry.time_ms, entry.ended_ms))
         elif kind == CLOSE:
-            for origin in [origin for origin, stay in self._waiting.items() if stay.loop == loop]:
-                self._leave(origin, position, Outcome.DROPPED)
+            for origin, job in list(self._waiting.items()):
+                if self.jobs[job].loop == loop:
+                    self._leave(origin, position, Outcome.DROPPED)
         elif kind == LOOP:
             self.loops += 1
 
     def _name(self, entry: _Entry) -> str:
         name = entry.name or "<unknown>"
         if isinstance(entry.detail, CodeType):
-            self.codes.add(entry.detail)
+            events = self.codes.setdefault(entry.detail, [])
+            if entry.kind == RUN:
+                events.append(len(self.events))
         elif entry.detail is not None and entry.is_label:
             self.promised.add(entry.detail)
             return f"{name}({entry.detail!r})"
         elif entry.detail is not None:
             return f"{entry.detail}.{name}"
-        return name.rpartition("<locals>.")[2]
+        return short_name(name)
 
-    def _within(self, entry: _Entry) -> tuple[int | None, _Line]:
+    def _within(self, entry: _Entry, in_event: bool) -> tuple[int | None, str | None, int | None]:
         """The event that made an entry, and the entry's line or else the one behind that event."""
-        line = (entry.filename, entry.lineno)
-        if not entry.is_in_callback:
-            return None, line
+        if not in_event:
+            return None, entry.filename, entry.lineno
         event = self.events[-1]
-        return event.id, (event.filename, event.lineno) if entry.filename is None else line
+        holder = event if entry.filename is None else entry
+        return event.id, holder.filename, holder.lineno
 
     def _leave(self, origin: int, position: int, outcome: Outcome) -> None:
-        if (stay := self._waiting.pop(origin, None)) is not None:
-            stay.left = position
-            stay.outcome = outcome if stay.event is None else Outcome.RAN
+        if (number := self._waiting.pop(origin, None)) is not None:
+            job = self.jobs[number]
+            outcome = outcome if job.event is None else Outcome.RAN
+            self.jobs[number] = job._replace(left=position, outcome=outcome)
 
     def _schedule(self, position: int, entry: _Entry) -> None:
         self._leave(entry.origin, position, Outcome.REFRESHED)
         queue = QUEUES[entry.queue]
-        cause, line = self._within(entry)
-        origin, previous = self._last_run
-        if line == _NO_LINE and origin == entry.origin and previous is not None:
-            cause, line = previous.event, previous.line  # an interval, set again after its run
+        is_repeat = entry.origin == self._last_origin and entry.filename is None  # an interval
+        cause, filename, lineno = self._within(entry, entry.is_in_callback or is_repeat)
         scheduled_ms = entry.time_ms if entry.kind == SCHEDULE else None
-        stay = self._waiting[entry.origin] = _Stay(
-            *(len(self._stays), position, self.loops - 1, queue, self._name(entry), line, cause),
-            scheduled_ms,
-            entry.until_ms if queue in _NOT_DUE_AT_ONCE else scheduled_ms,
+        self._waiting[entry.origin] = len(self.jobs)
+        self.jobs.append(
+            Job(
+                id=len(self.jobs),
+                position=position,
+                left=None,
+                outcome=Outcome.WAITING,
+                loop=self.loops - 1,
+                queue=queue,
+                name=self._name(entry),
+                filename=filename,
+                lineno=lineno,
+                cause=cause,
+                event=None,
+                scheduled_ms=scheduled_ms,
+                due_ms=entry.until_ms if queue in _NOT_DUE_AT_ONCE else scheduled_ms,
+            )
         )
-        self._stays.append(stay)
 
     def _run(self, position: int, entry: _Entry) -> None:
         queue, number = QUEUES[entry.queue], len(self.events)
-        stay = self._waiting.get(entry.origin)
-        self._last_run = (entry.origin, stay)
-        if stay is not None and stay.event is None:
-            stay.event = number
+        self._last_origin = entry.origin
+        job = self.jobs[self._waiting[entry.origin]] if entry.origin in self._waiting else None
+        if job is not None and job.event is None:
+            self.jobs[job.id] = job._replace(event=number)
         if queue is not Queue.IO:
             self._leave(entry.origin, position, Outcome.RAN)
-        source: _Line = (entry.filename, entry.lineno)
-        if entry.filename is None and isinstance(entry.detail, CodeType):
-            source = (entry.detail.co_filename, entry.detail.co_firstlineno)
+        filename, lineno = entry.filename, entry.lineno
+        if filename is None and isinstance(entry.detail, CodeType):
+            filename, lineno = entry.detail.co_filename, entry.detail.co_firstlineno
         self.events.append(
             Event(
-                *(number, position, self.loops - 1, entry.iteration, PHASES[entry.phase], queue),
-                *(self._name(entry), entry.task, ()),
-                *(stay.line if stay else _NO_LINE),
-                *source,
-                *((stay.cause, stay.id) if stay else (None, None)),
-                *((stay.scheduled_ms, stay.due_ms) if stay else (None, None)),
-                entry.time_ms,
-                entry.time_ms if entry.until_ms is None else entry.until_ms,
+                id=number,
+                position=position,
+                loop=self.loops - 1,
+                iteration=entry.iteration,
+                phase=PHASES[entry.phase],
+                queue=queue,
+                name=self._name(entry),
+                task=entry.task,
+                marks=(),
+                filename=job.filename if job else None,
+                lineno=job.lineno if job else None,
+                source_filename=filename,
+                source_lineno=lineno,
+                cause=job.cause if job else None,
+                job=job.id if job else None,
+                scheduled_ms=job.scheduled_ms if job else None,
+                due_ms=job.due_ms if job else None,
+                began_ms=entry.time_ms,
+                ended_ms=entry.ended_ms,
+                real_ms=entry.real_ms,
             )
         )
 
     def _mark(self, position: int, entry: _Entry) -> None:
-        event, line = self._within(entry)
-        turn = (self.loops - 1, entry.iteration, PHASES[entry.phase])
+        event, filename, lineno = self._within(entry, entry.is_in_callback)
+        label = entry.name or ""
+        if event is not None:
+            self._new_labels.setdefault(event, []).append(label)
         self.marks.append(
             Mark(
-                position,
-                entry.name or "",
-                *(turn if entry.is_on_loop else (None, None, None)),
-                event,
-                *line,
-                entry.time_ms,
+                position=position,
+                label=label,
+                loop=self.loops - 1 if entry.is_on_loop else None,
+                iteration=entry.iteration if entry.is_on_loop else None,
+                phase=PHASES[entry.phase] if entry.is_on_loop else None,
+                event=event,
+                filename=filename,
+                lineno=lineno,
+                time_ms=entry.time_ms,
             )
         )
+
+
+def short_name(qualified: str) -> str:
+    """A qualified name without the functions that enclose it."""
+    return qualified.rpartition("<locals>.")[2]

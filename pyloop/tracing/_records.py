@@ -31,7 +31,8 @@ class Event(NamedTuple):
     scheduled_ms: float | None
     due_ms: float | None  # None if it waited for I/O or a pool
     began_ms: float
-    ended_ms: float  # equal to began_ms while it is still running
+    ended_ms: float  # the present, if it is still running
+    real_ms: float  # how long it took on the real clock, which virtual time does not show
 
     @property
     def duration_ms(self) -> float:

@@ -3,18 +3,25 @@
 import asyncio
 import concurrent
 import contextlib
+import math
 import operator
 import os
 import sys
 import threading
-from typing import Self
+from pathlib import Path
+from typing import Self, Unpack
 
 from pyloop import _core
 from pyloop._asyncio_bridge import AsyncioLoop
 from pyloop._loop import Loop
 from pyloop._observers import Subscription
-from pyloop.tracing._log import Log
+from pyloop._phases import Queue
+from pyloop.tracing import _chrome
+from pyloop.tracing._assertions import Assertions
+from pyloop.tracing._events import Events, Filters
+from pyloop.tracing._log import TIMER_QUEUES, Log
 from pyloop.tracing._records import Event, Job, Mark, Wait
+from pyloop.tracing._text import incomplete
 
 DEFAULT_LIMIT = 1_000_000
 
@@ -28,7 +35,7 @@ _HIDDEN = (
 )
 
 
-class Trace:
+class Trace(Assertions):
     """What the loop did from trace() until stop() or the end of the `with` block."""
 
     def __init__(self, *, limit: int = DEFAULT_LIMIT) -> None:
@@ -38,7 +45,8 @@ class Trace:
         self._recorder = _core.open_recorder(
             min(self.limit, sys.maxsize), _HIDDEN, AsyncioLoop._run_once.__code__
         )
-        self._final_log: Log | None = None
+        self._records = Log(self._recorder)
+        self._reading = threading.RLock()
         self._subscription: Subscription | None = Subscription(self)
 
     def _attach(self, loop: Loop) -> None:
@@ -64,11 +72,9 @@ class Trace:
 
     @property
     def _log(self) -> Log:
-        if self._subscription is not None:
-            return Log(self._recorder)
-        if self._final_log is None:
-            self._final_log = Log(self._recorder)
-        return self._final_log
+        with self._reading:
+            self._records.update()
+        return self._records
 
     @property
     def dropped(self) -> int:
@@ -81,19 +87,19 @@ class Trace:
         return self._recorder.labels()
 
     @property
-    def events(self) -> list[Event]:
+    def events(self) -> Events:
         """The callbacks that ran, in order."""
-        return self._log.events
+        return Events(self._log.events) if self._subscription else self._log.events
 
     @property
     def jobs(self) -> list[Job]:
         """The callbacks that were scheduled, in order, whether or not they ran."""
-        return self._log.jobs
+        return list(self._log.jobs) if self._subscription else self._log.jobs
 
     @property
     def waits(self) -> list[Wait]:
         """The waits in the poll phase, in order."""
-        return self._log.waits
+        return list(self._log.waits) if self._subscription else self._log.waits
 
     @property
     def timeline(self) -> list[Event | Job | Mark | Wait]:
@@ -103,11 +109,56 @@ class Trace:
             [*log.events, *log.jobs, *log.marks, *log.waits], key=operator.attrgetter("position")
         )
 
+    def queues_at(self, position: int) -> dict[Queue, list[Job]]:
+        """What each queue held just after the record at `position`; timers by when they are due."""
+        queues: dict[Queue, list[Job]] = {queue: [] for queue in Queue if queue is not Queue.MAIN}
+        for job in self._log.jobs:
+            if job.position <= position and (job.left is None or position < job.left):
+                queues[job.queue].append(job)
+        for queue in TIMER_QUEUES:
+            queues[queue].sort(key=lambda job: math.inf if job.due_ms is None else job.due_ms)
+        return queues
+
+    def filter(self, **filters: Unpack[Filters]) -> Events:
+        """The events that meet every condition; see Events.filter()."""
+        return self._log.events.filter(**filters)
+
+    def rows(self) -> list[dict[str, object]]:
+        """One dict of plain values for each event, as pandas.DataFrame takes them."""
+        return self._log.events.rows()
+
+    def table(self) -> str:
+        """Every event as a line of text."""
+        return self._noting_drops(self._log.events.table())
+
+    def __str__(self) -> str:
+        return self._noting_drops(str(self._log.events))
+
+    def _noting_drops(self, text: str) -> str:
+        return f"{text}\n{incomplete(self.dropped, self.limit)}" if self.dropped else text
+
+    def __repr__(self) -> str:
+        log = self._log
+        dropped = f", {self.dropped} entries dropped" if self.dropped else ""
+        return f"<Trace of {len(log.events)} events and {len(log.marks)} marks{dropped}>"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .json file in Chrome's trace format, which Perfetto opens."""
+        _chrome.write(check_suffix(path), [("pyloop", 0.0, self)])
+
+
+def check_suffix(path: str | os.PathLike[str]) -> Path:
+    """Return the path if it names a format in which a trace can be saved."""
+    path = Path(path)
+    if path.suffix.lower() != ".json":
+        raise ValueError(f"a trace is saved as .json, which {str(path)!r} is not")
+    return path
+
 
 def trace(*, limit: int = DEFAULT_LIMIT) -> Trace:
     """Start to record the running pyloop or, with none, each one that this thread runs.
 
-    The trace keeps its first `limit` entries, of 64 bytes each: one for each scheduling,
+    The trace keeps its first `limit` entries, of 72 bytes each: one for each scheduling,
     cancellation, run, mark and wait.
     """
     return Trace(limit=limit)

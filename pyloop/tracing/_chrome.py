@@ -1,0 +1,87 @@
+"""Chrome's trace event format, which Perfetto reads."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pyloop.tracing._records import Event, Job, Mark, Wait
+from pyloop.tracing._text import incomplete
+
+if TYPE_CHECKING:
+    from pyloop.tracing._trace import Trace
+
+_Item = dict[str, object]
+
+# An arrow belongs to the slice that encloses its time, and on virtual time many slices share one
+# instant. So each moment is put at least this long after the one before; `args` has true times.
+_STEP_NS = 4
+
+
+class _Track:
+    """The items of one trace."""
+
+    def __init__(self, number: int, start_ms: float) -> None:
+        self._number = number
+        self._start_ms = start_ms
+        self._latest_ns = -_STEP_NS
+        self._open: tuple[Event | Wait, int] | None = None  # the slice, and when it began
+
+    def _stamp_ns(self, time_ms: float) -> int:
+        self._latest_ns = max(round((self._start_ms + time_ms) * 1e6), self._latest_ns + _STEP_NS)
+        return self._latest_ns
+
+    def _item(self, kind: str, name: str, time_ns: int, **more: object) -> _Item:
+        return {"ph": kind, "name": name, "pid": 1, "tid": self._number, "ts": time_ns / 1e3} | more
+
+    def _arrow(self, kind: str, job: Job, time_ms: float, **more: object) -> _Item:
+        number = self._number << 32 | job.id
+        return self._item(kind, "schedule", self._stamp_ns(time_ms), cat="flow", id=number, **more)
+
+    def _close(self) -> Iterator[_Item]:
+        if self._open is None:
+            return
+        (record, began_ns), self._open = self._open, None
+        length = (self._stamp_ns(record.ended_ms) - began_ns) / 1e3
+        args = {key: value for key, value in record._asdict().items() if value not in (None, ())}
+        name, kind = (record.name, record.phase) if isinstance(record, Event) else ("wait", "wait")
+        yield self._item("X", name, began_ns, cat=kind, dur=length, args=args)
+
+    def items(self, title: str, trace: "Trace") -> Iterator[_Item]:
+        yield self._item("M", "thread_name", 0, args={"name": title})
+        arrows: dict[int | None, Job] = {}  # by the event at which each ends
+        for record in trace.timeline:
+            if isinstance(record, Event | Wait):
+                yield from self._close()
+                self._open = (record, self._stamp_ns(record.began_ms))
+                if isinstance(record, Event) and record.id in arrows:
+                    yield self._arrow("f", arrows.pop(record.id), record.began_ms, bp="e")
+            elif isinstance(record, Mark):
+                if self._open is not None and self._open[0].ended_ms < record.time_ms:
+                    yield from self._close()
+                args = {"filename": record.filename, "lineno": record.lineno}
+                time_ns = self._stamp_ns(record.time_ms)
+                yield self._item("i", record.label, time_ns, cat="mark", s="t", args=args)
+            elif self._open is not None and None not in (record.cause, record.event):
+                # An interval is set again just after the run that causes it.
+                yield self._arrow(
+                    "s", record, min(record.scheduled_ms or 0, self._open[0].ended_ms)
+                )
+                arrows[record.event] = record
+        yield from self._close()
+        if trace.dropped:
+            message = incomplete(trace.dropped, trace.limit)
+            yield self._item("i", message, self._stamp_ns(0), cat="dropped", s="g")
+
+
+def write(path: Path, tracks: Iterable[tuple[str, float, "Trace"]]) -> None:
+    """Write traces side by side, each with its title and the millisecond at which it starts."""
+    name = {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "pyloop"}}
+    dropped = 0
+    with path.open("w", encoding="ascii") as file:
+        file.write(f'{{"traceEvents": [\n{json.dumps(name)}')
+        for number, (title, start_ms, trace) in enumerate(tracks, 1):
+            items = _Track(number, start_ms).items(title, trace)
+            file.writelines(f",\n{json.dumps(item)}" for item in items)
+            dropped += trace.dropped
+        file.write(f'\n], "displayTimeUnit": "ms", "otherData": {{"dropped": {dropped}}}}}\n')

@@ -1,0 +1,75 @@
+"""Tracing a whole process, for `pyloop run --trace`."""
+
+import atexit
+import functools
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from pyloop._loop import Loop
+from pyloop.tracing import _chrome
+from pyloop.tracing._text import incomplete
+from pyloop.tracing._trace import Trace
+
+NO_LOOP = (
+    "The program ran no pyloop. If it chooses a loop of its own, such as uvloop, "
+    "give it pyloop.new_event_loop instead."
+)
+
+
+class ProgramTrace:
+    """Keeps a trace of each thread that runs a loop, and saves them when the process ends."""
+
+    def __init__(self, path: Path, limit: int) -> None:
+        self._path = path.absolute()  # the program may change directory
+        self._limit = limit
+        self._process = os.getpid()
+        self._thread = threading.local()
+        self._tracks: list[tuple[str, float, Trace]] = []
+        self._first_run = 0.0
+
+    def start(self) -> None:
+        run_forever = Loop.run_forever
+
+        @functools.wraps(run_forever)
+        def traced(loop: Loop) -> None:
+            self._join()
+            run_forever(loop)
+
+        Loop.run_forever = traced  # type: ignore[method-assign, assignment]
+        atexit.register(self._save)
+        os.register_at_fork(after_in_child=self._stop)
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, self._on_terminate)
+
+    def _join(self) -> None:
+        if not hasattr(self._thread, "trace") and os.getpid() == self._process:
+            now = time.monotonic()
+            self._first_run = self._first_run or now
+            self._thread.trace = trace = Trace(limit=self._limit)
+            start_ms = (now - self._first_run) * 1e3
+            self._tracks.append((threading.current_thread().name, start_ms, trace))
+
+    def _stop(self) -> None:
+        for _, _, trace in self._tracks:
+            trace.stop()
+
+    def _on_terminate(self, number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        try:
+            self._save()
+        finally:
+            signal.raise_signal(number)
+
+    def _save(self) -> None:
+        if os.getpid() != self._process:
+            return
+        self._stop()
+        traces = [trace for _, _, trace in self._tracks]
+        _chrome.write(self._path, list(self._tracks))
+        notes = [f"Wrote {sum(len(trace.events) for trace in traces)} events to {self._path}."]
+        notes += [incomplete(trace.dropped, trace.limit) for trace in traces if trace.dropped]
+        print("pyloop:", *notes, *([] if traces else [NO_LOOP]), file=sys.stderr)
