@@ -1,0 +1,1 @@
+"""Other projects' tests, and real clients and servers, run on pyloop."""
