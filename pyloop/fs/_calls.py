@@ -1,0 +1,113 @@
+"""File operations that take one trip to the thread pool."""
+
+import os
+from functools import partial
+from typing import Any, Literal, TypeAlias, overload
+
+from pyloop import _core
+from pyloop._pool import Callback, Data, Job, Outcome, check_encoding, to_bytes
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Flag: TypeAlias = Literal["w", "wx", "a", "ax"]
+
+_FLAGS = {"w": os.O_TRUNC, "wx": os.O_EXCL, "a": os.O_APPEND, "ax": os.O_APPEND | os.O_EXCL}
+
+
+def write_flags(flag: Flag) -> int:
+    if flag not in _FLAGS:
+        raise ValueError(f"flag must be 'w', 'wx', 'a' or 'ax', not {flag!r}")
+    return os.O_WRONLY | os.O_CREAT | _FLAGS[flag]
+
+
+def checked(path: Path) -> Any:
+    """Return the path as str or bytes, and raise now if the system would never take it."""
+    name = os.fspath(path)
+    if b"\0" in os.fsencode(name):
+        raise ValueError("embedded null byte")
+    return name
+
+
+@overload
+def read_file(
+    path: Path, *, encoding: None = None, callback: Callback = None
+) -> Outcome[bytes]: ...
+@overload
+def read_file(path: Path, *, encoding: str, callback: Callback = None) -> Outcome[str]: ...
+def read_file(path: Path, *, encoding: str | None = None, callback: Callback = None) -> Any:
+    """Read a whole file as bytes or, given an encoding, as text with its line ends unchanged."""
+    if encoding is None:
+        return _core.pool_read_file(read_file, callback, None, path)
+    check_encoding(encoding)
+    return _core.pool_read_file(read_file, callback, partial(str, encoding=encoding), path)
+
+
+def write_file(
+    path: Path,
+    data: Data,
+    *,
+    encoding: str = "utf-8",
+    flag: Flag = "w",
+    mode: int = 0o666,
+    callback: Callback = None,
+) -> Outcome[None]:
+    """Create or replace a file. The flag "wx" fails if it exists; `mode` is for a new one."""
+    content = to_bytes(data, encoding)
+    return _core.pool_write_file(write_file, callback, None, path, content, write_flags(flag), mode)
+
+
+def append_file(
+    path: Path, data: Data, *, encoding: str = "utf-8", mode: int = 0o666, callback: Callback = None
+) -> Outcome[None]:
+    """Add to the end of a file, which is created if need be."""
+    content = to_bytes(data, encoding)
+    return _core.pool_write_file(append_file, callback, None, path, content, write_flags("a"), mode)
+
+
+def _stat_result(fields: Any) -> os.stat_result:
+    return os.stat_result(*fields)
+
+
+def stat(
+    path: Path, *, follow_symlinks: bool = True, callback: Callback = None
+) -> Outcome[os.stat_result]:
+    """Describe a file, as os.stat() does."""
+    return _core.pool_stat(stat, callback, _stat_result, path, follow_symlinks)
+
+
+def _sorted_names(path: Any) -> list[Any]:
+    return sorted(os.listdir(path))
+
+
+@overload
+def readdir(path: str | os.PathLike[str], *, callback: Callback = None) -> Outcome[list[str]]: ...
+@overload
+def readdir(
+    path: bytes | os.PathLike[bytes], *, callback: Callback = None
+) -> Outcome[list[bytes]]: ...
+def readdir(path: Path, *, callback: Callback = None) -> Any:
+    """List the names in a directory, sorted. They are bytes if the path is."""
+    return Job.FILE.submit(readdir, callback, _sorted_names, checked(path))
+
+
+def mkdir(
+    path: Path, *, mode: int = 0o777, recursive: bool = False, callback: Callback = None
+) -> Outcome[None]:
+    """Make a directory. With `recursive`, make its parents too, and accept one that exists."""
+    if recursive:
+        return Job.FILE.submit(mkdir, callback, os.makedirs, checked(path), mode, True)
+    return Job.FILE.submit(mkdir, callback, os.mkdir, checked(path), mode)
+
+
+def rename(source: Path, target: Path, *, callback: Callback = None) -> Outcome[None]:
+    """Move a file or directory, replacing a file at the target."""
+    return Job.FILE.submit(rename, callback, os.rename, checked(source), checked(target))
+
+
+def unlink(path: Path, *, callback: Callback = None) -> Outcome[None]:
+    """Remove a file."""
+    return Job.FILE.submit(unlink, callback, os.unlink, checked(path))
+
+
+def rmdir(path: Path, *, callback: Callback = None) -> Outcome[None]:
+    """Remove an empty directory."""
+    return Job.FILE.submit(rmdir, callback, os.rmdir, checked(path))
