@@ -130,8 +130,8 @@ class Assertions(abc.ABC):
         if not is_known:
             raise UnknownLabelError(
                 f"no callback that was scheduled is called {name!r} or could have marked it"
-                f"{_suggestion(name, (names | labels) - {name})}. To test a label that is made elsewhere, "
-                "use `assert label not in trace.marks`."
+                f"{_suggestion(name, (names | labels) - {name})}. To test a label that is made "
+                "elsewhere, use `assert label not in trace.marks`."
             )
 
     def assert_no_callback_longer_than(self, limit_ms: float) -> None:

@@ -22,21 +22,31 @@ class _Track:
     """The items of one trace."""
 
     def __init__(self, number: int, start_ms: float) -> None:
-        self._number = number
+        self._row = 2 * number
         self._start_ms = start_ms
         self._latest_ns = -_STEP_NS
         self._open: tuple[Event | Wait, int] | None = None  # the slice, and when it began
 
+    def _ns(self, time_ms: float) -> int:
+        return round((self._start_ms + time_ms) * 1e6)
+
     def _stamp_ns(self, time_ms: float) -> int:
-        self._latest_ns = max(round((self._start_ms + time_ms) * 1e6), self._latest_ns + _STEP_NS)
+        self._latest_ns = max(self._ns(time_ms), self._latest_ns + _STEP_NS)
         return self._latest_ns
 
     def _item(self, kind: str, name: str, time_ns: int, **more: object) -> _Item:
-        return {"ph": kind, "name": name, "pid": 1, "tid": self._number, "ts": time_ns / 1e3} | more
+        return {"ph": kind, "name": name, "pid": 1, "tid": self._row, "ts": time_ns / 1e3} | more
 
     def _arrow(self, kind: str, job: Job, time_ms: float, **more: object) -> _Item:
-        number = self._number << 32 | job.id
+        number = self._row << 32 | job.id
         return self._item(kind, "schedule", self._stamp_ns(time_ms), cat="flow", id=number, **more)
+
+    def _mark(self, mark: Mark) -> _Item:
+        """On a row of its own: Perfetto would start the callback's later arrows from the mark."""
+        is_inside = mark.event is not None
+        time_ns = self._stamp_ns(mark.time_ms) if is_inside else self._ns(mark.time_ms)
+        args = {"filename": mark.filename, "lineno": mark.lineno, "event": mark.event}
+        return self._item("i", mark.label, time_ns, tid=self._row + 1, cat="mark", s="t", args=args)
 
     def _close(self) -> Iterator[_Item]:
         if self._open is None:
@@ -49,6 +59,7 @@ class _Track:
 
     def items(self, title: str, trace: "Trace") -> Iterator[_Item]:
         yield self._item("M", "thread_name", 0, args={"name": title})
+        yield self._item("M", "thread_name", 0, tid=self._row + 1, args={"name": f"{title} marks"})
         arrows: dict[int | None, Job] = {}  # by the event at which each ends
         for record in trace.timeline:
             if isinstance(record, Event | Wait):
@@ -57,11 +68,7 @@ class _Track:
                 if isinstance(record, Event) and record.id in arrows:
                     yield self._arrow("f", arrows.pop(record.id), record.began_ms, bp="e")
             elif isinstance(record, Mark):
-                if self._open is not None and self._open[0].ended_ms < record.time_ms:
-                    yield from self._close()
-                args = {"filename": record.filename, "lineno": record.lineno}
-                time_ns = self._stamp_ns(record.time_ms)
-                yield self._item("i", record.label, time_ns, cat="mark", s="t", args=args)
+                yield self._mark(record)
             elif self._open is not None and None not in (record.cause, record.event):
                 # An interval is set again just after the run that causes it.
                 yield self._arrow(
