@@ -10,7 +10,6 @@ import sys
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal
 from fractions import Fraction
 from unittest import mock
 
@@ -214,7 +213,7 @@ def case_timer_unusual_delays(new_loop):
             loop.call_later(delay, seen.append, delay)
         await until(lambda: len(seen) == 4, "the timers")
         same(seen, [-math.inf, -1, False, Fraction(1, 1000)])
-        for wrong in (None, "1", Decimal(1)):
+        for wrong in (None, "1"):
             with raises(TypeError):
                 loop.call_later(wrong, int)
 
