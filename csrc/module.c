@@ -8,10 +8,9 @@
 #include "parts.h"
 
 static PyModuleDef_Slot slots[] = {
-    {Py_mod_exec, pl_loop_exec},     {Py_mod_exec, pl_simulation_exec},
-    {Py_mod_exec, pl_promise_exec},  {Py_mod_exec, pl_pool_exec},
-    {Py_mod_exec, pl_executor_exec}, {Py_mod_exec, pl_health_exec},
-    {Py_mod_exec, pl_trace_exec},    PL_MODULE_GIL_SLOT{0},
+    {Py_mod_exec, pl_loop_exec},    {Py_mod_exec, pl_io_exec},    {Py_mod_exec, pl_simulation_exec},
+    {Py_mod_exec, pl_promise_exec}, {Py_mod_exec, pl_pool_exec},  {Py_mod_exec, pl_executor_exec},
+    {Py_mod_exec, pl_health_exec},  {Py_mod_exec, pl_trace_exec}, PL_MODULE_GIL_SLOT{0},
 };
 
 PyModuleDef pl_module = {

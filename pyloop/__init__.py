@@ -24,11 +24,11 @@ from pyloop._resources import active_resources
 from pyloop._run import on_before_exit, run, run_script
 
 # Everything else loads on first use, which keeps `import pyloop` quick.
-_SUBMODULES = {"crypto", "dns", "fs", "gunicorn", "net", "testing", "zlib"}
+_SUBMODULES = {"crypto", "dns", "fs", "gunicorn", "net", "stream", "testing", "zlib"}
 _HOMES = {
     "_policy": "EventLoopPolicy install",
-    "_promise": "Promise async_function",
-    "_pool": "queue_work thread_pool_stats",
+    "_promise": "Promise async_function AggregateError RejectionError Settled Resolvers",
+    "_pool": "queue_work thread_pool_stats ThreadPoolStats",
     "health": "monitor_event_loop_delay event_loop_utilization loop_stats watch cooperative",
     "tracing": "trace mark",
     "notebook": "load_ipython_extension",

@@ -15,9 +15,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyloop import _core
 
-if TYPE_CHECKING:
-    from _typeshed import FileDescriptorLike
-
 # Untyped, because the type stubs leave these modules' private names out.
 base_events: Any = asyncio.base_events
 constants: Any = sys.modules["asyncio.constants"]
@@ -119,13 +116,6 @@ class AsyncioLoop(_core.LoopBase, asyncio.SelectorEventLoop):
             self.call_soon_threadsafe(handle._callback, *handle._args, context=handle._context)
 
     _add_callback_signalsafe = _add_callback
-
-    def _ensure_fd_no_transport(self, fd: "FileDescriptorLike") -> None:
-        super()._ensure_fd_no_transport(fd)  # type: ignore[misc]
-        number = fd if isinstance(fd, int) else int(fd.fileno())
-        transport = self._watch_of(number)[2] if number >= 0 else None
-        if transport is not None and not transport.is_closing():
-            raise RuntimeError(f"File descriptor {fd!r} is used by transport {transport!r}")
 
     # Called by the core.
 

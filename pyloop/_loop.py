@@ -9,6 +9,7 @@ from typing import Any
 from pyloop import _core, _observers
 from pyloop._asyncio_bridge import ctrl_c_is_waiting, describe
 from pyloop._executor import ExecutorLoop
+from pyloop._io import IoLoop
 from pyloop._phases import QUEUES
 
 logger = logging.getLogger("pyloop")
@@ -16,7 +17,7 @@ logger = logging.getLogger("pyloop")
 STARVATION_SECONDS = 1.0
 
 
-class Loop(ExecutorLoop):
+class Loop(IoLoop, ExecutorLoop):
     """An asyncio event loop that turns through Node's phases.
 
     It belongs to the thread that runs it; other threads use call_soon_threadsafe().
@@ -27,8 +28,15 @@ class Loop(ExecutorLoop):
         # Set by run_script(), to turn the loop in place of "until stop()".
         self._script: Callable[[], None] | None = None
         self._before_exit: list[Callable[[], None]] = []
+        # Called by close(), for what must let go of descriptors that nobody referenced.
+        self._on_close: dict[object, Callable[[], None]] = {}
         self._unfinished_task: asyncio.Task[Any] | None = None
         self._starved_for = 0.0
+
+    def close(self) -> None:
+        while not self.is_running() and self._on_close:
+            self._on_close.popitem()[1]()
+        super().close()
 
     def default_exception_handler(self, context: dict[str, Any]) -> None:
         """Log the error or, under run_script(), end the run with it."""

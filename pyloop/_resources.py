@@ -26,5 +26,12 @@ def active_resources() -> list[str]:
     loop = _core.running_loop("active_resources")
     handles = {id(handle): handle for handle in loop._waiting()}
     kinds = [_KINDS.get(QUEUES[handle._queue]) for handle in handles.values()]
-    found = [*loop._holds.values(), *["Task"] * len(asyncio.all_tasks(loop)), *filter(None, kinds)]
+    transports = [reference() for reference in loop._native_transports()]
+    found = [
+        *_core.pool_jobs(loop),
+        *loop._holds.values(),
+        *["Task"] * len(asyncio.all_tasks(loop)),
+        *["Transport" for transport in transports if transport and transport._referenced],
+        *filter(None, kinds),
+    ]
     return sorted(found, key=lambda kind: (kind == "Immediate", kind == "Timeout"))

@@ -18,6 +18,13 @@
 /* From 3.15 all of a transport's callbacks share one context. */
 #define PL_TRANSPORT_SHARES_CONTEXT (PY_VERSION_HEX >= 0x030F0000)
 
+/* How asyncio's TypeError names what write() takes. */
+#if PY_VERSION_HEX >= 0x030E0000
+#define PL_WRITABLE_TYPES "a bytes, bytearray, or memoryview object"
+#else
+#define PL_WRITABLE_TYPES "a bytes-like object"
+#endif
+
 #if PY_VERSION_HEX < 0x030C0000
 #include <structmember.h>
 #define Py_T_BOOL T_BOOL
@@ -55,6 +62,7 @@ static inline void PyErr_SetRaisedException(PyObject *error)
 #if PY_VERSION_HEX < 0x030D0000
 #define Py_BEGIN_CRITICAL_SECTION(object) {
 #define Py_END_CRITICAL_SECTION() }
+#define PyObject_GetOptionalAttr _PyObject_LookupAttr
 
 static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value)
 {

@@ -34,6 +34,28 @@ PyTypeObject *pl_type_add(PyObject *module, PyType_Spec *spec, PyObject *base)
     return type;
 }
 
+int pl_method_add(PyObject *module, PyMethodDef *definition)
+{
+    PyObject *function = PyCFunction_New(definition, module);
+    PyObject *method = function == NULL ? NULL : PyInstanceMethod_New(function);
+    int status = PyModule_AddObjectRef(module, definition->ml_name, method);
+    Py_XDECREF(method);
+    Py_XDECREF(function);
+    return status;
+}
+
+PyObject *pl_method_or_self(PyObject *object, PyObject *name)
+{
+    Py_INCREF(object);
+    PyObject *method = PyObject_GetAttr(object, name);
+    if (method == NULL) {
+        PyErr_Clear();
+        return object;
+    }
+    Py_DECREF(object);
+    return method;
+}
+
 static int parse_keyword(const pl_signature *signature, PyObject *keyword, PyObject *value,
                          PyObject **values)
 {

@@ -38,6 +38,23 @@ typedef struct {
 int pl_parse(const pl_signature *signature, PyObject *const *args, Py_ssize_t count,
              PyObject *keywords, PyObject **values);
 
+/* For a signature of one required parameter: returns it, borrowed. */
+static inline PyObject *pl_parse_one(const pl_signature *signature, PyObject *const *args,
+                                     Py_ssize_t count, PyObject *keywords)
+{
+    PyObject *value = NULL;
+    if (count == 1 && keywords == NULL) {
+        return args[0];
+    }
+    return pl_parse(signature, args, count, keywords, &value) < 0 ? NULL : value;
+}
+
+/* Adds a module function that becomes a method when it is assigned in a class body. */
+int pl_method_add(PyObject *module, PyMethodDef *definition);
+
+/* A new reference to the attribute or, failing that, to the object. Never raises. */
+PyObject *pl_method_or_self(PyObject *object, PyObject *name);
+
 /* Whether the exception being raised is one that stops a loop. */
 static inline bool pl_error_is_exit(void)
 {

@@ -111,16 +111,8 @@ static int report_error(pl_handle *handle)
 
 static int finish(pl_handle *handle, int status)
 {
-    pl_loop *loop = handle->loop;
-    void (*after_callback)(pl_loop *) = loop->after_callback;
-    if (status < 0) {
-        status = report_error(handle);
-        after_callback = loop->after_callback;
-    }
-    if (after_callback != NULL) {
-        loop->after_callback = NULL;
-        after_callback(loop);
-    }
+    status = status < 0 ? report_error(handle) : 0;
+    pl_loop_after_callback(handle->loop);
     return status;
 }
 

@@ -91,7 +91,7 @@ struct pl_loop {
     int64_t polled_ns;
 
     /* One-shot hooks, reset before they are called. */
-    void (*after_callback)(pl_loop *loop); /* runs no Python code */
+    void (*after_callback)(pl_loop *loop); /* leaves any exception as it finds it */
     int (*after_drain)(pl_loop *loop);     /* once ticks and microtasks are both empty */
 
     struct pl_observer **observers; /* each owns a reference to its `owner` */
@@ -165,6 +165,15 @@ static inline PyObject *pl_loop_call_method(pl_loop *loop, PyObject *name, PyObj
     return result;
 }
 
+static inline void pl_loop_after_callback(pl_loop *loop)
+{
+    void (*hook)(pl_loop *) = loop->after_callback;
+    if (hook != NULL) {
+        loop->after_callback = NULL;
+        hook(loop);
+    }
+}
+
 /* Ends a blocking poll. Any thread may call it. */
 static inline void pl_loop_wake(pl_loop *loop)
 {
@@ -172,6 +181,21 @@ static inline void pl_loop_wake(pl_loop *loop)
         loop->is_asleep = false;
         pl_poller_wake(&loop->poller);
     }
+}
+
+static inline bool pl_loop_has_ready_work(const pl_loop *loop)
+{
+    return loop->ready.size > 0 || loop->immediate_references > 0 || loop->pending.size > 0 ||
+           loop->closing.size > 0 || loop->ticks.size > 0 || loop->microtasks.size > 0 ||
+           loop->after_drain != NULL || loop->fatal_error != NULL;
+}
+
+/* Whether nothing could tell the rest of this callback from the next iteration. */
+static inline bool pl_loop_is_quiet(const pl_loop *loop)
+{
+    return !pl_loop_has_ready_work(loop) && loop->immediates.size == 0 && !loop->stopping &&
+           !loop->debug && !loop->is_observed && loop->simulation == NULL &&
+           loop->after_callback == NULL;
 }
 
 /* Says that I/O is likely soon, so that a busy loop goes back to polling every iteration. */

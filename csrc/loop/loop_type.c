@@ -192,6 +192,7 @@ static PyMethodDef methods[] = {
     {"_remove_writer", PL_METHOD(pl_loop_remove_writer), METH_O, NULL},
     {"_reference_reader", PL_METHOD(pl_loop_reference_reader), METH_FASTCALL, NULL},
     {"_watch_of", PL_METHOD(pl_loop_watch_of), METH_O, NULL},
+    {"_native_transports", PL_METHOD(pl_loop_native_transports), METH_NOARGS, NULL},
     {"_waiting", PL_METHOD(pl_loop_waiting), METH_NOARGS, NULL},
     {"_drop_node_work", PL_METHOD(pl_loop_drop_node_work), METH_NOARGS, NULL},
     {"_while_running", PL_METHOD(while_running), METH_O, NULL},

@@ -22,7 +22,8 @@ pl_keywords_method pl_loop_create_task;
 
 /* watch_api.c */
 pl_keywords_method pl_loop_add_reader, pl_loop_add_writer;
-pl_unary_method pl_loop_remove_reader, pl_loop_remove_writer, pl_loop_watch_of;
+pl_unary_method pl_loop_remove_reader, pl_loop_remove_writer, pl_loop_watch_of,
+    pl_loop_native_transports;
 pl_positional_method pl_loop_reference_reader;
 
 /* loop.c */

@@ -108,14 +108,14 @@ int pl_watch_start(pl_loop *loop, int fd, pl_direction direction, pl_handle *han
     return 0;
 }
 
-static bool is_kept_for(const pl_watch *watch, PyObject *socket)
+static bool refers_to(PyObject *reference, PyObject *object)
 {
-    PyObject *kept = NULL;
-    if (watch->kept_for != NULL) {
-        PyWeakref_GetRef(watch->kept_for, &kept);
+    PyObject *found = NULL;
+    if (reference != NULL) {
+        PyWeakref_GetRef(reference, &found);
     }
-    Py_XDECREF(kept);
-    return kept == socket;
+    Py_XDECREF(found);
+    return found == object;
 }
 
 /* A kept registration is on the edge, so it cannot make the loop spin, and is trusted only for the
@@ -129,7 +129,7 @@ int pl_watch_await(pl_loop *loop, int fd, pl_direction direction, pl_handle *han
         Py_XDECREF(reference);
         return -1;
     }
-    bool is_kept = is_kept_for(watch, socket);
+    bool is_kept = refers_to(watch->kept_for, socket);
     if (!is_kept && watch->handles[!direction] != NULL) {
         Py_DECREF(reference); /* the other handle needs to hear for as long as readiness lasts */
         return pl_watch_start(loop, fd, direction, handle);
@@ -165,6 +165,57 @@ bool pl_watch_stop(pl_loop *loop, int fd, pl_direction direction)
     discard(handle);
     Py_XDECREF(file);
     return true;
+}
+
+int pl_watch_own(pl_loop *loop, int fd, PyObject *transport)
+{
+    PyObject *reference = PyWeakref_NewRef(transport, NULL);
+    pl_watch *watch = reference == NULL ? NULL : pl_watch_get(loop, fd);
+    if (watch == NULL) {
+        Py_XDECREF(reference);
+        return -1;
+    }
+    Py_XSETREF(watch->transport, reference);
+    return 0;
+}
+
+void pl_watch_disown(pl_loop *loop, int fd, PyObject *transport)
+{
+    pl_watch_stop_own(loop, fd, PL_READ, transport);
+    pl_watch_stop_own(loop, fd, PL_WRITE, transport);
+    pl_watch *watch = pl_watch_find(loop, fd);
+    if (watch != NULL && refers_to(watch->transport, transport)) {
+        Py_CLEAR(watch->transport);
+    }
+}
+
+static bool is_watching(pl_loop *loop, int fd, pl_direction direction, PyObject *transport)
+{
+    pl_watch *watch = pl_watch_find(loop, fd);
+    return watch && watch->handles[direction] && watch->handles[direction]->callback == transport;
+}
+
+int pl_watch_start_own(pl_loop *loop, int fd, pl_direction direction, const pl_op *op,
+                       PyObject *transport, PyObject *context)
+{
+    if (is_watching(loop, fd, direction, transport)) {
+        return 0;
+    }
+    pl_handle *handle = pl_handle_new(loop, NULL, op, transport, NULL, 0, context);
+    if (handle == NULL) {
+        return -1;
+    }
+    pl_handle_set_referenced(handle, false);
+    int status = pl_watch_start(loop, fd, direction, handle);
+    Py_DECREF(handle);
+    return status;
+}
+
+void pl_watch_stop_own(pl_loop *loop, int fd, pl_direction direction, PyObject *transport)
+{
+    if (is_watching(loop, fd, direction, transport)) {
+        pl_watch_stop(loop, fd, direction);
+    }
 }
 
 static int collect(pl_loop *loop, pl_event event, pl_direction direction)
@@ -219,6 +270,7 @@ static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
 
 int pl_watches_poll(pl_loop *loop, int64_t timeout_ns)
 {
+    pl_loop_after_callback(loop); /* for what a finalizer did since the last one */
     int count = own_poller(loop) < 0 ? -1 : wait_for_events(loop, timeout_ns);
     if (count < 0) {
         return raise_errno();
@@ -240,6 +292,7 @@ int pl_watches_traverse(pl_loop *loop, visitproc visit, void *arg)
         Py_VISIT(loop->watches[fd].handles[PL_WRITE]);
         Py_VISIT(loop->watches[fd].file);
         Py_VISIT(loop->watches[fd].kept_for);
+        Py_VISIT(loop->watches[fd].transport);
     }
     return 0;
 }
@@ -256,6 +309,7 @@ void pl_watches_clear(pl_loop *loop)
         discard(watches[fd].handles[PL_WRITE]);
         Py_XDECREF(watches[fd].file);
         Py_XDECREF(watches[fd].kept_for);
+        Py_XDECREF(watches[fd].transport);
     }
     PyMem_Free(watches);
 }

@@ -10,7 +10,7 @@ typedef enum { PL_READ, PL_WRITE } pl_direction;
 typedef struct pl_watch {
     pl_handle *handles[2]; /* owned, by direction */
     PyObject *file;        /* owned: what add_reader() or add_writer() was given, if not a number */
-    PyObject *transport;   /* borrowed: the native transport on it, which clears this */
+    PyObject *transport;   /* owned: a weak reference to the native transport on it */
     PyObject *kept_for;    /* owned: a weak reference to the socket whose registration is kept */
     uint32_t tag;          /* tells this registration's events from an earlier one's */
     unsigned interest;     /* what the poller was told */
@@ -35,6 +35,14 @@ int pl_watch_await(pl_loop *loop, int fd, pl_direction direction, pl_handle *han
 
 /* Cancels the handle, and says whether there was one. */
 bool pl_watch_stop(pl_loop *loop, int fd, pl_direction direction);
+
+/* For a transport, which watches through a native operation on itself. Such a watcher is not
+ * referenced, and stopping leaves alone any other, since the number may have been reused. */
+int pl_watch_own(pl_loop *loop, int fd, PyObject *transport);
+void pl_watch_disown(pl_loop *loop, int fd, PyObject *transport);
+int pl_watch_start_own(pl_loop *loop, int fd, pl_direction direction, const pl_op *op,
+                       PyObject *transport, PyObject *context);
+void pl_watch_stop_own(pl_loop *loop, int fd, pl_direction direction, PyObject *transport);
 
 /* Waits without the GIL and appends the ready handles to the ready queue. Returns the number of
  * events. A negative timeout means for ever. */

@@ -109,6 +109,18 @@ PyObject *pl_loop_watch_of(pl_loop *loop, PyObject *file)
                          pl_or_none(watch->handles[PL_WRITE]), pl_or_none(watch->transport));
 }
 
+PyObject *pl_loop_native_transports(pl_loop *loop, PyObject *unused)
+{
+    PL_LOCK(loop);
+    PyObject *references = PyList_New(0);
+    for (int fd = 0; references != NULL && fd < loop->watch_count; fd++) {
+        if (loop->watches[fd].transport && PyList_Append(references, loop->watches[fd].transport)) {
+            Py_CLEAR(references);
+        }
+    }
+    return references;
+}
+
 PyObject *pl_loop_reference_reader(pl_loop *loop, PyObject *const *args, Py_ssize_t count)
 {
     static const pl_signature signature = {"_reference_reader", 2, 2, false, {"fd", "referenced"}};

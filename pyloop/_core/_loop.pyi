@@ -94,7 +94,9 @@ class LoopBase:
     def _reference_reader(self, fd: FileDescriptorLike, referenced: bool, /) -> None:
         """Set whether the descriptor's reader keeps a script alive."""
     def _watch_of(self, fd: FileDescriptorLike, /) -> tuple[Handle | None, Handle | None, Any]:
-        """The descriptor's reader, writer and native transport."""
+        """The descriptor's reader and writer, and a weak reference to its native transport."""
+    def _native_transports(self) -> list[Callable[[], Any]]:
+        """Weak references to the open ones."""
     def _waiting(self) -> list[Handle]:
         """The referenced handles in every queue, perhaps more than once."""
     def _drop_node_work(self) -> None:

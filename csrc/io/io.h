@@ -1,0 +1,95 @@
+/* What the I/O layer shares: its module state, and what it keeps for each loop. */
+#ifndef PL_IO_H
+#define PL_IO_H
+
+#include "loop/handle.h"
+
+#define PL_IO_NAMES(X)                                                                             \
+    X(_attach)                                                                                     \
+    X(_detach)                                                                                     \
+    X(_ensure_fd_no_transport)                                                                     \
+    X(_log_transport)                                                                              \
+    X(_report_transport_error)                                                                     \
+    X(_speed_up)                                                                                   \
+    X(buffer_updated)                                                                              \
+    X(close)                                                                                       \
+    X(connection_lost)                                                                             \
+    X(connection_made)                                                                             \
+    X(data_received)                                                                               \
+    X(done)                                                                                        \
+    X(eof_received)                                                                                \
+    X(family)                                                                                      \
+    X(get_buffer)                                                                                  \
+    X(getpeername)                                                                                 \
+    X(getsockname)                                                                                 \
+    X(_closed)                                                                                     \
+    X(_io_refs) X(connect) X(sock_connect) X(sock_recv) X(sock_sendall) X(write) X(pause_writing)  \
+        X(peername) X(resume_writing) X(set_exception) X(set_result) X(setblocking) X(socket)      \
+            X(sockname) X(_wrap_socket)
+
+typedef struct {
+    PyTypeObject *io_type, *stream_type, *wait_type;
+    PyObject *socket_type, *socket_fileno, *socket_family;
+    PyObject *buffered_protocol_type, *tls_protocol_type, *stream_protocol_type;
+    struct {
+        PL_IO_NAMES(PL_NAME_FIELD)
+    } names;
+} pl_io_state;
+
+enum { PL_READ_SIZE = 256 * 1024 }; /* the most that one read takes, as on asyncio */
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *buffer;         /* owned: bytes that nobody else has seen, to read into */
+    struct pl_hold *hold;     /* owned, once a write could have been merged */
+    struct pl_stream *holder; /* owned: the stream whose writes are being held */
+    bool merges_writes;
+} pl_io;
+
+static inline pl_io_state *pl_io_state_of(pl_loop *loop)
+{
+    return loop->state->parts[PL_PART_IO];
+}
+
+/* Borrowed from the loop, which must be open. */
+pl_io *pl_io_of(pl_loop *loop);
+
+/* Returns new bytes of `size` to read into, and pl_buffer_finish() takes them back and returns the
+ * first `size` of them. One large buffer serves every read, so an idle connection has none. */
+PyObject *pl_buffer_start(pl_io *io, Py_ssize_t size);
+PyObject *pl_buffer_finish(pl_io *io, PyObject *buffer, Py_ssize_t size);
+
+/* Gives it back unused. Leaves errno alone. */
+void pl_buffer_cancel(pl_io *io, PyObject *buffer);
+
+/* Of an exact socket.socket. The descriptor is -1 once it is closed; neither raises. */
+int pl_socket_fd(pl_io_state *state, PyObject *socket);
+int pl_socket_family(pl_io_state *state, PyObject *socket);
+
+/* Sets a future's result, or its exception if `is_error`, unless it is done. */
+int pl_future_settle(pl_loop *loop, PyObject *future, PyObject *value, bool is_error);
+
+/* For module functions, whose first argument is a loop. */
+pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                          Py_ssize_t expected);
+
+static inline bool pl_would_block(void)
+{
+    return errno == EAGAIN || errno == EINTR;
+}
+
+static inline PyObject *pl_raise_errno(int error)
+{
+    errno = error;
+    return PyErr_SetFromErrno(PyExc_OSError);
+}
+
+int pl_stream_exec(PyObject *module, pl_io_state *state);
+int pl_accept_exec(PyObject *module);
+int pl_sockets_exec(PyObject *module, pl_io_state *state);
+int pl_tls_exec(PyObject *module);
+int pl_reader_exec(PyObject *module);
+int pl_datagram_exec(PyObject *module);
+int pl_pipe_exec(PyObject *module);
+
+#endif
