@@ -201,6 +201,8 @@ int pl_trace_exec(PyObject *module)
     pl_trace_state *shared = pl_state_create(module, PL_PART_TRACE, sizeof *shared);
     bool is_ready =
         shared != NULL && pl_intern(&shared->names, PL_TRACE_NAMES(PL_NAME_TEXT)) == 0 &&
+        PL_SET(shared->qualname_name, PyUnicode_InternFromString("__qualname__")) &&
+        PL_SET(shared->self_name, PyUnicode_InternFromString("__self__")) &&
         PL_SET(shared->recorders, PyList_New(0)) && PyModule_AddFunctions(module, functions) == 0 &&
         PL_SET(shared->recorder_type, pl_type_add(module, &recorder_spec, NULL)) &&
         PL_SET(shared->mark, PyObject_GetAttrString(module, "mark")) &&

@@ -8,8 +8,6 @@
 #include "loop/observer.h"
 
 #define PL_TRACE_NAMES(X)                                                                          \
-    X(__qualname__)                                                                                \
-    X(__self__)                                                                                    \
     X(cr_await)                                                                                    \
     X(cr_code)                                                                                     \
     X(cr_frame)                                                                                    \
@@ -19,6 +17,7 @@ typedef struct {
     PyTypeObject *recorder_type;
     PyObject *recorders; /* a list of those that are open */
     PyObject *mark, *partial_type, *task_type, *task_get_name, *task_get_coro;
+    PyObject *qualname_name, *self_name;
     struct {
         PL_TRACE_NAMES(PL_NAME_FIELD)
     } names;

@@ -129,14 +129,15 @@ static void note(pl_recorder *recorder, pl_loop *loop, pl_trace_kind kind, pl_ha
     append(recorder, loop, &entry);
 }
 
-/* On the loop's clock. A timer that follows an overridden time() has no place on it. */
+/* On the loop's clock. A timer that follows a user's own time() has no place on it. */
 static int64_t due_ns(pl_handle *handle)
 {
     pl_loop *loop = handle->loop;
     if (Py_IS_TYPE(handle, loop->shared->timeout_type)) {
         return ((pl_timeout *)handle)->due_ns;
     }
-    if (Py_IS_TYPE(handle, loop->shared->timer_type) && !loop->has_custom_time) {
+    bool follows_clock = !loop->has_custom_time || loop->simulation != NULL;
+    if (Py_IS_TYPE(handle, loop->shared->timer_type) && follows_clock) {
         double when_ns = ((pl_timer *)handle)->when * 1e9;
         return fabs(when_ns) < FARTHEST_NS ? llround(when_ns) : PL_TRACE_NO_TIME;
     }

@@ -78,7 +78,7 @@ static void describe_object(pl_recorder *recorder, PyObject *target, pl_trace_en
         entry->name = Py_NewRef(((PyFunctionObject *)target)->func_qualname);
         entry->detail = Py_NewRef(PyFunction_GET_CODE(target));
     } else if (PyCoro_CheckExact(target)) {
-        if (PL_SET(entry->name, PyObject_GetAttr(target, recorder->shared->names.__qualname__)) &&
+        if (PL_SET(entry->name, PyObject_GetAttr(target, recorder->shared->qualname_name)) &&
             PL_SET(entry->detail, PyObject_GetAttr(target, recorder->shared->names.cr_code)) &&
             entry->site == NULL) {
             locate_await(recorder, target, entry);
@@ -116,7 +116,7 @@ static PyObject *task_of(pl_trace_state *shared, PyObject *target)
         }
     } else if (!PyFunction_Check(target) &&
                strstr(Py_TYPE(target)->tp_name, "TaskStepMethWrapper") != NULL) {
-        self = PyObject_GetAttr(target, shared->names.__self__);
+        self = PyObject_GetAttr(target, shared->self_name);
     }
     if (self != NULL && !PyObject_TypeCheck(self, (PyTypeObject *)shared->task_type)) {
         Py_CLEAR(self);
