@@ -78,14 +78,15 @@ static void describe_object(pl_recorder *recorder, PyObject *target, pl_trace_en
         entry->name = Py_NewRef(((PyFunctionObject *)target)->func_qualname);
         entry->detail = Py_NewRef(PyFunction_GET_CODE(target));
     } else if (PyCoro_CheckExact(target)) {
-        if (PL_SET(entry->name, PyObject_GetAttr(target, recorder->shared->qualname_name)) &&
-            PL_SET(entry->detail, PyObject_GetAttr(target, recorder->shared->names.cr_code)) &&
-            entry->site == NULL) {
+        entry->name = PyObject_GetAttr(target, recorder->shared->qualname_name);
+        entry->detail =
+            entry->name ? PyObject_GetAttr(target, recorder->shared->names.cr_code) : NULL;
+        if (entry->detail != NULL && entry->site == NULL) {
             locate_await(recorder, target, entry);
         }
     } else if (PyCFunction_Check(target)) {
         describe_builtin(target, entry);
-    } else {
+    } else if (target != Py_None) {
         PyTypeObject *class = PyType_Check(target) ? (PyTypeObject *)target : Py_TYPE(target);
         entry->name = shared_text(PyType_GetQualName(class));
     }

@@ -88,7 +88,7 @@ class Log:
             self.loops += 1
 
     def _name(self, entry: _Entry) -> str:
-        name = entry.name or "<unknown>"
+        name = entry.name or "<no callback>"
         if isinstance(entry.detail, CodeType):
             events = self.codes.setdefault(entry.detail, [])
             if entry.kind == RUN:
