@@ -1,0 +1,123 @@
+"""run_in_executor(), with a native round trip for the executor that the loop makes for itself.
+
+That executor is a plain ThreadPoolExecutor with our work queue. Any other, and any call that
+starts a thread or is refused, goes through submit() as on asyncio.
+"""
+
+import _queue
+import asyncio
+import concurrent.futures
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FunctionType
+from typing import Any, TypeVar
+
+from pyloop import _core
+from pyloop._asyncio_bridge import AsyncioLoop
+
+T = TypeVar("T")
+
+
+def is_original(function: object, module: str) -> bool:
+    """Whether this is a function written in that module, and so not a wrapper or a mock."""
+    return type(function) is FunctionType and function.__globals__.get("__name__") == module
+
+
+class _IdleWorkers:
+    """Stands in for ThreadPoolExecutor's semaphore, since the queue counts its idle workers."""
+
+    def __init__(self, queue: _core.ExecutorQueue) -> None:
+        self._queue = queue
+
+    def acquire(self, blocking: bool = True, timeout: float | None = None) -> bool:
+        return self._queue.has_enough_workers()
+
+    def release(self) -> None:
+        pass
+
+
+class JobLoop(AsyncioLoop):
+    """The loop's calls that use other threads."""
+
+    _executor_shutdown_called: bool
+    # The queue of the loop's own executor, and the submit() that it stands for.
+    _jobs: _core.ExecutorQueue | None = None
+    _stock_submit: object = None
+
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Any, func: Callable[..., T], *args: Any
+    ) -> asyncio.Future[T]:
+        if executor is None and (jobs := self._native_jobs()) is not None:
+            pool = self._default_executor
+            is_full = len(pool._threads) >= pool._max_workers
+            future = jobs.offer(self, self._holds, func, args, is_full)
+            if future is not None:
+                return future
+        return self._submit(executor, func, args)
+
+    def _native_jobs(self) -> _core.ExecutorQueue | None:
+        """The default executor's queue, if going straight to it would skip nothing of anybody's."""
+        pool, jobs = self._default_executor, self._jobs
+        is_plain = (
+            jobs is not None
+            and getattr(pool, "_work_queue", None) is jobs
+            and getattr(pool.submit, "__func__", None) is self._stock_submit
+            and not (self._executor_shutdown_called or self.get_debug() or jobs.is_inherited)
+        )
+        return jobs if is_plain else None
+
+    def _submit(
+        self, executor: Any, func: Callable[..., Any], args: tuple[Any, ...]
+    ) -> asyncio.Future[Any]:
+        self._check_closed()  # type: ignore[attr-defined]
+        if self.get_debug():
+            self._check_callback(func, "run_in_executor")
+        if executor is None:
+            self._check_default_executor()  # type: ignore[attr-defined]
+            if self._default_executor is None or self._has_parents_executor():
+                self._make_default_executor()
+            executor = self._default_executor
+        job = executor.submit(func, *args)
+        future = asyncio.wrap_future(job, loop=self)
+        self._holds[future] = "ExecutorJob"
+        future.add_done_callback(partial(self._release_job, job))
+        return future
+
+    def _has_parents_executor(self) -> bool:
+        """Whether the loop's own executor lost its threads in a fork."""
+        jobs = getattr(self._default_executor, "_work_queue", None)
+        return jobs is not None and jobs is self._jobs and jobs.is_inherited
+
+    def _make_default_executor(self) -> None:
+        pool: Any = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="asyncio")
+        submit = getattr(pool.submit, "__func__", None)
+        # Green threads come with a queue of their own, and must not block in ours.
+        if is_original(submit, "concurrent.futures.thread") and (
+            type(pool._work_queue) is _queue.SimpleQueue
+        ):
+            self._stock_submit = submit
+            pool._work_queue = self._jobs = _core.ExecutorQueue()
+            pool._idle_semaphore = _IdleWorkers(self._jobs)
+        self._default_executor = pool
+
+    def _release_job(self, job: concurrent.futures.Future[Any], future: object) -> None:
+        """End a job's hold on the loop; one that was cancelled too late keeps it while it runs."""
+
+        def release_from_worker(_: object) -> None:
+            with suppress(RuntimeError):  # the loop is closed
+                self.call_soon_threadsafe(self._holds.pop, future, None)
+
+        if job.done():
+            self._holds.pop(future, None)
+        else:
+            job.add_done_callback(release_from_worker)
+
+    def close(self) -> None:
+        super().close()
+        self._holds.clear()
+
+    # Called by the core.
+
+    def _fail_job(self, future: asyncio.Future[Any], error: BaseException) -> None:
+        future.set_exception(asyncio.futures._convert_future_exc(error))  # type: ignore[attr-defined]
