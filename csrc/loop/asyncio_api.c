@@ -6,6 +6,19 @@
 
 static const pl_op ready_op = {.queue = PL_QUEUE_READY};
 
+PyObject *pl_loop_call_inherited(pl_loop *loop, PyObject *name, PyObject *const *args,
+                                 Py_ssize_t count, PyObject *keywords)
+{
+    PyObject *function = PyObject_GetAttr(loop->shared->base_loop_type, name);
+    PyObject *method = function == NULL ? NULL : PyMethod_New(function, (PyObject *)loop);
+    int depth = pl_lock_suspend(&loop->lock);
+    PyObject *result = method == NULL ? NULL : PyObject_Vectorcall(method, args, count, keywords);
+    pl_lock_resume(&loop->lock, depth);
+    Py_XDECREF(method);
+    Py_XDECREF(function);
+    return result;
+}
+
 typedef struct {
     PyObject *time, *callback, *context; /* borrowed; the context may be NULL */
     PyObject *const *args;
@@ -154,6 +167,10 @@ PyObject *pl_loop_call_later(pl_loop *loop, PyObject *const *args, Py_ssize_t co
 {
     static const pl_signature signature = {
         "call_later", 2, 2, true, {"delay", "callback", "context"}};
+    PL_LOCK(loop);
+    if (loop->has_custom_call_at) {
+        return pl_loop_call_inherited(loop, loop->shared->names.call_later, args, count, keywords);
+    }
     return schedule_timer(loop, &signature, true, args, count, keywords);
 }
 

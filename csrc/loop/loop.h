@@ -22,13 +22,7 @@
     X(_report_error)                                                                               \
     X(_report_slow)                                                                                \
     X(_report_starvation)                                                                          \
-    X(close)                                                                                       \
-    X(context)                                                                                     \
-    X(create_task)                                                                                 \
-    X(loop)                                                                                        \
-    X(name)                                                                                        \
-    X(run)                                                                                         \
-    X(time)
+    X(call_at) X(call_later) X(close) X(context) X(create_task) X(loop) X(name) X(run) X(time)
 
 typedef struct {
     PyTypeObject *loop_type, *handle_type, *timer_type, *timeout_type, *immediate_type;
@@ -63,11 +57,12 @@ struct pl_loop {
     pl_lock lock;
 
     bool closed, stopping, debug;
-    bool has_custom_time; /* time() was overridden, and asyncio's timers follow it */
-    bool is_turning;      /* the driver or a main script is on the stack */
-    bool is_asleep;       /* in a blocking poll that nobody has woken yet */
-    bool is_observed;     /* some observer wants to hear of each callback */
-    bool was_interrupted; /* Ctrl-C cut a drain short */
+    bool has_custom_time;    /* time() was overridden, and asyncio's timers follow it */
+    bool has_custom_call_at; /* call_at() was, and call_later() goes through it */
+    bool is_turning;         /* the driver or a main script is on the stack */
+    bool is_asleep;          /* in a blocking poll that nobody has woken yet */
+    bool is_observed;        /* some observer wants to hear of each callback */
+    bool was_interrupted;    /* Ctrl-C cut a drain short */
     pl_phase phase;
     unsigned long thread; /* the one it runs in, or 0 */
     unsigned forks;       /* pl_fork_count() when it last started to run */

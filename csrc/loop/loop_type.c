@@ -114,19 +114,28 @@ static PyObject *get_phase(pl_loop *loop, void *unused)
     return PyLong_FromLong(loop->phase);
 }
 
-/* Subclasses and tests replace time(), and expect timers to follow. */
-static int note_custom_time(pl_loop *loop)
+static int note_override(pl_loop *loop, PyObject *name, PyCFunction ours, bool *is_overridden)
 {
-    PyObject *time = PyObject_GetAttr((PyObject *)loop, loop->shared->names.time);
-    if (time == NULL) {
+    PyObject *method = PyObject_GetAttr((PyObject *)loop, name);
+    if (method == NULL) {
         return -1;
     }
-    bool is_ours = PyCFunction_Check(time) && PyCFunction_GET_SELF(time) == (PyObject *)loop &&
-                   PyCFunction_GET_FUNCTION(time) == PL_METHOD(loop_time);
-    Py_DECREF(time);
+    bool is_ours = PyCFunction_Check(method) && PyCFunction_GET_SELF(method) == (PyObject *)loop &&
+                   PyCFunction_GET_FUNCTION(method) == ours;
+    Py_DECREF(method);
     PL_LOCK(loop);
-    loop->has_custom_time = !is_ours;
+    *is_overridden = !is_ours;
     return 0;
+}
+
+/* Subclasses and tests replace time() and call_at(), and expect other timers to follow. */
+static int note_overrides(pl_loop *loop)
+{
+    pl_loop_state *shared = loop->shared;
+    return note_override(loop, shared->names.time, PL_METHOD(loop_time), &loop->has_custom_time) < 0
+               ? -1
+               : note_override(loop, shared->names.call_at, PL_METHOD(pl_loop_call_at),
+                               &loop->has_custom_call_at);
 }
 
 static int loop_setattro(pl_loop *loop, PyObject *name, PyObject *value)
@@ -134,7 +143,9 @@ static int loop_setattro(pl_loop *loop, PyObject *name, PyObject *value)
     if (PyObject_GenericSetAttr((PyObject *)loop, name, value) < 0) {
         return -1;
     }
-    return PyUnicode_Compare(name, loop->shared->names.time) == 0 ? note_custom_time(loop) : 0;
+    bool matters = PyUnicode_Compare(name, loop->shared->names.time) == 0 ||
+                   PyUnicode_Compare(name, loop->shared->names.call_at) == 0;
+    return matters ? note_overrides(loop) : 0;
 }
 
 static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -145,7 +156,7 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords
         state == NULL ? NULL
                       : (pl_loop *)PyBaseObject_Type.tp_new(
                             type, ((pl_loop_state *)state->parts[PL_PART_LOOP])->empty_tuple, NULL);
-    if (loop != NULL && (pl_loop_open(loop, state) < 0 || note_custom_time(loop) < 0)) {
+    if (loop != NULL && (pl_loop_open(loop, state) < 0 || note_overrides(loop) < 0)) {
         PyObject *error = PyErr_GetRaisedException();
         pl_loop_clear((PyObject *)loop);
         Py_CLEAR(loop);

@@ -17,6 +17,10 @@ pl_positional_method pl_loop_call_main;
 pl_keywords_method pl_loop_call_soon, pl_loop_call_soon_threadsafe, pl_loop_call_later,
     pl_loop_call_at;
 
+/* Calls asyncio.BaseEventLoop's method of that name. */
+PyObject *pl_loop_call_inherited(pl_loop *loop, PyObject *name, PyObject *const *args,
+                                 Py_ssize_t count, PyObject *keywords);
+
 /* tasks.c */
 pl_keywords_method pl_loop_create_task;
 

@@ -64,21 +64,6 @@ static PyObject *task_keywords(pl_loop *loop, PyObject *names, PyObject *const *
     return keywords;
 }
 
-/* Factories, debug mode and other keywords differ by version, so asyncio's method has them. */
-static PyObject *create_task_in_python(pl_loop *loop, PyObject *const *args, Py_ssize_t count,
-                                       PyObject *keywords)
-{
-    PyObject *function =
-        PyObject_GetAttr(loop->shared->base_loop_type, loop->shared->names.create_task);
-    PyObject *method = function == NULL ? NULL : PyMethod_New(function, (PyObject *)loop);
-    int depth = pl_lock_suspend(&loop->lock);
-    PyObject *task = method == NULL ? NULL : PyObject_Vectorcall(method, args, count, keywords);
-    pl_lock_resume(&loop->lock, depth);
-    Py_XDECREF(method);
-    Py_XDECREF(function);
-    return task;
-}
-
 PyObject *pl_loop_create_task(pl_loop *loop, PyObject *const *args, Py_ssize_t count,
                               PyObject *names)
 {
@@ -93,7 +78,10 @@ PyObject *pl_loop_create_task(pl_loop *loop, PyObject *const *args, Py_ssize_t c
     Py_DECREF(class);
     PyObject *keywords = is_plain ? task_keywords(loop, names, args + 1) : NULL;
     if (keywords == NULL) {
-        return PyErr_Occurred() ? NULL : create_task_in_python(loop, args, count, names);
+        /* Factories, debug mode and other keywords differ by version, so asyncio has them. */
+        return PyErr_Occurred()
+                   ? NULL
+                   : pl_loop_call_inherited(loop, shared->names.create_task, args, count, names);
     }
     PyObject *coroutine = PyTuple_Pack(1, args[0]);
     PyObject *task = coroutine ? construct(loop, shared->task_type, coroutine, keywords) : NULL;
