@@ -12,17 +12,13 @@
     X(_do_write)                                                                                   \
     X(_fatal_error)                                                                                \
     X(_process_outgoing)                                                                           \
-    X(_ssl_reading_paused)                                                                         \
-    X(_ssl_writing_paused)                                                                         \
-    X(_start_shutdown)                                                                             \
-    X(_state)                                                                                      \
-    X(_write_appdata)                                                                              \
-    X(pending)                                                                                     \
-    X(read)                                                                                        \
-    X(write)
+    X(_ssl_protocol)                                                                               \
+    X(_transport) X(_ssl_reading_paused) X(_ssl_writing_paused) X(_start_shutdown) X(_state)       \
+        X(_write_appdata) X(pending) X(read) X(write)
 
 typedef struct {
     PyTypeObject *type;
+    PyObject *inherited_write;
     struct {
         NAMES(PL_NAME_FIELD)
     } names;
@@ -266,34 +262,54 @@ static int write_plain(tls *self, PyObject *data, Py_ssize_t size)
     return done < 0 ? fail(self) : 0;
 }
 
-static PyObject *tls_write(tls *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+/* Returns 1 if it wrote, and 0 to leave that to asyncio. */
+static int write_if_plain(tls_state *state, pl_stream *stream, PyObject *protocol, PyObject *data)
 {
-    static const pl_signature signature = {"write", 1, 1, false, {"data"}};
-    PyObject *data = pl_parse_one(&signature, args, count, keywords);
-    if (data == NULL) {
-        return NULL;
+    PL_LOCK(stream->loop);
+    tls *self = (tls *)stream->shortcut;
+    if (self == NULL || !Py_IS_TYPE(self, state->type) || PART(self, PROTOCOL) != protocol ||
+        stream->lost_count > 0) {
+        return 0;
     }
-    if (!PyBytes_Check(data) && !PyByteArray_Check(data) && !PyMemoryView_Check(data)) {
-        return PyErr_Format(PyExc_TypeError, "data: expecting a bytes-like instance, got %s",
-                            Py_TYPE(data)->tp_name);
+    Py_INCREF(self);
+    int status = is_plain(self, state->names._ssl_writing_paused, state->names._app_writing_paused);
+    status = status > 0 ? PyObject_Not(PART(self, BACKLOG)) : status;
+    Py_ssize_t size = status > 0 ? PyObject_Size(data) : 0;
+    if (size < 0 || (size > 0 && write_plain(self, data, size) < 0)) {
+        status = -1;
     }
-    /* Sizes and slices below count bytes, which a view of anything else does not. */
+    Py_DECREF(self);
+    return status;
+}
+
+/* Sizes and slices count bytes here, which a view of anything else does not. */
+static bool is_flat(PyObject *data)
+{
     Py_buffer *view = PyMemoryView_Check(data) ? PyMemoryView_GET_BUFFER(data) : NULL;
-    Py_ssize_t size = PyObject_Size(data);
-    if (size <= 0) {
-        return pl_none_unless_failed((int)size);
+    return PyBytes_CheckExact(data) || PyByteArray_CheckExact(data) ||
+           (view && view->ndim == 1 && view->itemsize == 1 && view->strides[0] == 1);
+}
+
+/* The write() of the transport that the application sees. */
+static PyObject *tls_write(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                           PyObject *keywords)
+{
+    pl_state *all = PyModule_GetState(module);
+    tls_state *state = all->parts[PL_PART_TLS];
+    PyTypeObject *stream_type = ((pl_io_state *)all->parts[PL_PART_IO])->stream_type;
+    if (count == 2 && keywords == NULL && is_flat(args[1])) {
+        PyObject *protocol = pl_method_or_self(args[0], state->names._ssl_protocol);
+        PyObject *stream = pl_method_or_self(protocol, state->names._transport);
+        int status = Py_IS_TYPE(stream, stream_type)
+                         ? write_if_plain(state, (pl_stream *)stream, protocol, args[1])
+                         : 0;
+        Py_DECREF(stream);
+        Py_DECREF(protocol);
+        if (status != 0) {
+            return pl_none_unless_failed(status);
+        }
     }
-    PL_LOCK(stream_of(self)->loop);
-    tls_state *state = self->state;
-    int plain = is_plain(self, state->names._ssl_writing_paused, state->names._app_writing_paused);
-    plain = plain > 0 ? PyObject_Not(PART(self, BACKLOG)) : plain;
-    if (plain < 0) {
-        return NULL;
-    }
-    plain &= stream_of(self)->lost_count == 0 &&
-             (view == NULL || (view->len == size && PyBuffer_IsContiguous(view, 'C')));
-    return pl_none_unless_failed(plain ? write_plain(self, data, size)
-                                       : write_through_protocol(self, data));
+    return PyObject_Vectorcall(state->inherited_write, args, (size_t)count, keywords);
 }
 
 static int tls_traverse(tls *self, visitproc visit, void *arg)
@@ -334,11 +350,6 @@ static PyObject *tls_new(PyTypeObject *type, PyObject *parts, PyObject *keywords
     return (PyObject *)self;
 }
 
-static PyMethodDef methods[] = {
-    {"write", PL_METHOD(tls_write), PL_FASTCALL_KEYWORDS, "write($self, /, data)\n--\n\n"},
-    {0},
-};
-
 static PyType_Spec spec = {
     .name = "pyloop._core.TlsShortcut",
     .basicsize = sizeof(tls),
@@ -346,14 +357,18 @@ static PyType_Spec spec = {
     .slots = (PyType_Slot[]){{Py_tp_new, tls_new},
                              {Py_tp_traverse, tls_traverse},
                              {Py_tp_dealloc, tls_dealloc},
-                             {Py_tp_methods, methods},
                              {0}},
 };
 
 int pl_tls_exec(PyObject *module)
 {
+    static PyMethodDef method = {"tls_write", PL_METHOD(tls_write), PL_FASTCALL_KEYWORDS, NULL};
     tls_state *state = pl_state_create(module, PL_PART_TLS, sizeof *state);
-    bool done = state != NULL && pl_intern(&state->names, NAMES(PL_NAME_TEXT)) == 0 &&
+    PyObject *base = state ? pl_import("asyncio.sslproto", "_SSLProtocolTransport") : NULL;
+    bool done = base != NULL && pl_intern(&state->names, NAMES(PL_NAME_TEXT)) == 0 &&
+                PL_SET(state->inherited_write, PyObject_GetAttr(base, state->names.write)) &&
+                pl_method_add(module, &method) == 0 &&
                 PL_SET(state->type, pl_type_add(module, &spec, NULL));
+    Py_XDECREF(base);
     return done ? 0 : -1;
 }
