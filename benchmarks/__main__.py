@@ -22,7 +22,7 @@ def parse() -> tuple[argparse.Namespace, dict[str, Shape]]:
     add("--loops", default=",".join(loops.LOOPS), help="default: %(default)s")
     add("--python", default="{}.{}".format(*sys.version_info), help="versions, as in 3.11,3.14")
     add("--rounds", type=int, default=6, help="timed runs of each case (default: %(default)s)")
-    add("--seconds", type=float, default=0.1, help="the length of a run (default: %(default)s)")
+    add("--seconds", type=float, default=0.07, help="the length of a run (default: %(default)s)")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="change rows' shape")
     add("--envs", type=Path, default=environments.DIRECTORY, help="holds bench-3.11 and so on")
     add("--here", action="store_true", help="use this interpreter and its packages, not --envs")

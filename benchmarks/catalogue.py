@@ -119,7 +119,7 @@ _SCALE = [
         "Scale",
         _on(f"scheduling.{name}", _RIVALS),
         {"timers": count, **shape},
-        effort=0.5,
+        effort=0.5 if count < 1_000_000 else 0.3,
         patience_s=60,
     )
     for name, shape in {"timers_cancelled": {}, "timers_fired": {"delay_ms": 1.0}}.items()
