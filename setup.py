@@ -27,7 +27,7 @@ def libuv_flags(kind: str) -> list[str]:
 if sys.platform != "linux":
     sys.exit(f"pyloop runs on Linux only, and this platform is {sys.platform}.")
 
-flags = ["-O2", "-flto", "-fno-plt", *shlex.split(os.environ.get("PYLOOP_CFLAGS", ""))]
+flags = ["-O2", "-flto=auto", "-fno-plt", *shlex.split(os.environ.get("PYLOOP_CFLAGS", ""))]
 language = ["-std=c11", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-unused-parameter"]
 
 setup(

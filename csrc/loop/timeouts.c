@@ -103,17 +103,36 @@ static void deactivate(pl_timeout *timeout)
     }
 }
 
+static const pl_entry *first_live(pl_agenda *lists)
+{
+    const pl_entry *first;
+    while ((first = pl_agenda_peek(lists)) != NULL && is_retired(first->item)) {
+        lists->dead--;
+        PyMem_Free(pl_agenda_pop(lists));
+    }
+    return first;
+}
+
+/* As in Node, only clearing a referenced timer ends the list that it leaves empty. A list that
+ * stays keeps its place, which puts the next timer of that delay ahead of other overdue ones. */
 static void on_cancel(pl_handle *handle)
 {
     pl_timeout *timeout = (pl_timeout *)handle;
     pl_timeout_list *list = timeout->list;
     pl_loop *loop = handle->loop;
+    bool was_listed = list != NULL;
     deactivate(timeout);
-    if (list != NULL) {
+    if (was_listed) {
         unlink_timeout(timeout);
-        if (list->first == NULL && !loop->closed && retire(loop, list)) {
-            pl_agenda_abandon(&loop->timeout_lists, list, is_retired, PyMem_Free);
-        }
+    } else if (handle->is_running) {
+        const pl_entry *first = first_live(&loop->timeout_lists);
+        list = first != NULL ? first->item : NULL;
+    }
+    if (list != NULL && list->first == NULL && list->delay_ms == timeout->delay_ms &&
+        handle->is_referenced && !loop->closed && retire(loop, list)) {
+        pl_agenda_abandon(&loop->timeout_lists, list, is_retired, PyMem_Free);
+    }
+    if (was_listed) {
         Py_DECREF(timeout);
     }
 }
@@ -156,16 +175,6 @@ PyObject *pl_timeout_id(pl_timeout *timeout)
     return Py_NewRef(timeout->id);
 }
 
-static const pl_entry *first_live(pl_agenda *lists)
-{
-    const pl_entry *first;
-    while ((first = pl_agenda_peek(lists)) != NULL && is_retired(first->item)) {
-        lists->dead--;
-        PyMem_Free(pl_agenda_pop(lists));
-    }
-    return first;
-}
-
 int64_t pl_timeouts_next_ns(pl_loop *loop)
 {
     const pl_entry *first = first_live(&loop->timeout_lists);
@@ -192,7 +201,7 @@ static int fire(pl_timeout *timeout)
         PyErr_SetRaisedException(error);
     }
     pl_handle_release(handle);
-    return status < 0 ? -1 : pl_drain(loop);
+    return status < 0 ? -1 : 0;
 }
 
 /* The first list has nothing due: it ends if it is empty, and else takes its new place. */
@@ -213,6 +222,27 @@ static int put_away(pl_loop *loop, pl_timeout_list *list)
     return 0;
 }
 
+static bool has_due(const pl_timeout_list *list, double now_ns)
+{
+    return list->first != NULL && (double)list->first->due_ns <= now_ns;
+}
+
+/* As in Node, a list takes its new place before the ticks of its last due timer run. */
+static int run_first(pl_loop *loop, pl_timeout_list *list, double now_ns)
+{
+    int32_t delay_ms = list->delay_ms;
+    if (fire(list->first) < 0) {
+        return -1;
+    }
+    const pl_entry *first = first_live(&loop->timeout_lists);
+    list = first != NULL && first->time <= now_ns ? first->item : NULL;
+    if (list != NULL && list->delay_ms == delay_ms && !has_due(list, now_ns) &&
+        put_away(loop, list) < 0) {
+        return -1;
+    }
+    return pl_drain(loop);
+}
+
 int pl_timeouts_run(pl_loop *loop)
 {
     if (pl_agenda_size(&loop->timeout_lists) == 0) {
@@ -222,8 +252,7 @@ int pl_timeouts_run(pl_loop *loop)
     const pl_entry *first;
     while ((first = first_live(&loop->timeout_lists)) != NULL && first->time <= now_ns) {
         pl_timeout_list *list = first->item;
-        bool is_due = list->first != NULL && (double)list->first->due_ns <= now_ns;
-        if ((is_due ? fire(list->first) : put_away(loop, list)) < 0) {
+        if ((has_due(list, now_ns) ? run_first(loop, list, now_ns) : put_away(loop, list)) < 0) {
             return -1;
         }
     }
