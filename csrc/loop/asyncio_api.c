@@ -156,6 +156,9 @@ static PyObject *schedule_timer(pl_loop *loop, const pl_signature *signature, bo
     }
     pl_handle *timer =
         pl_timer_new(loop, now + seconds, call.callback, call.args, call.count, call.context);
+    if (timer != NULL) {
+        ((pl_timer *)timer)->is_whole = !is_relative && PyLong_Check(call.time);
+    }
     if (timer != NULL && (prepare_debug(timer, "call_at") < 0 || pl_timer_start(timer) < 0)) {
         Py_CLEAR(timer);
     }

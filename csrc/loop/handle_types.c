@@ -96,7 +96,8 @@ static PyObject *get_queue(pl_handle *handle, void *unused)
 
 static PyObject *timer_when(pl_handle *handle, void *unused)
 {
-    return PyFloat_FromDouble(((pl_timer *)handle)->when);
+    pl_timer *timer = (pl_timer *)handle;
+    return timer->is_whole ? PyLong_FromDouble(timer->when) : PyFloat_FromDouble(timer->when);
 }
 
 #define FIELD(name) (&(size_t){offsetof(pl_handle, name)})

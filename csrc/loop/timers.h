@@ -7,6 +7,7 @@
 typedef struct {
     pl_handle handle;
     double when;
+    bool is_whole; /* it was given as an int, and when() gives one back */
 } pl_timer;
 
 /* loop.time(), which calls Python if it was overridden. */
