@@ -66,6 +66,7 @@ static int add_type(PyObject *module, PyType_Spec *spec)
 
 int pl_health_exec(PyObject *module)
 {
-    bool failed = add_type(module, &pl_delay_sampler_spec) < 0;
+    bool failed =
+        add_type(module, &pl_delay_sampler_spec) < 0 || add_type(module, &pl_watchdog_spec) < 0;
     return failed ? -1 : PyModule_AddFunctions(module, functions);
 }
