@@ -9,7 +9,7 @@ from contextlib import suppress
 from subprocess import Popen
 from typing import Any
 
-from pyloop import _core
+from pyloop import _core, _popen
 from pyloop._asyncio_bridge import AsyncioLoop, base_events
 
 unix_events: Any = sys.modules["asyncio.unix_events"]
@@ -54,6 +54,16 @@ def _in_background(process: Popen[bytes], wait: Callable[[], object]) -> None:
     threading.Thread(target=wait, name=f"asyncio-waitpid-{process.pid}", daemon=True).start()
 
 
+class _UnixSubprocessTransport(unix_events._UnixSubprocessTransport):  # type: ignore[misc]
+    """asyncio's transport, under the name that its repr shows."""
+
+    def _start(self, args: object, **options: Any) -> None:
+        if _popen.is_usable():
+            self._proc = _popen.popen(args, options)
+        else:
+            super()._start(args, **options)
+
+
 class SubprocessLoop(AsyncioLoop):
     """The loop's child processes."""
 
@@ -65,7 +75,7 @@ class SubprocessLoop(AsyncioLoop):
 
     async def _make_subprocess_transport(self, protocol: object, *args: Any, **options: Any) -> Any:
         waiter = self.create_future()
-        spawn = unix_events._UnixSubprocessTransport
+        spawn = _UnixSubprocessTransport
         watcher = _installed_watcher()
         if watcher is None:
             transport = spawn(self, protocol, *args, waiter=waiter, **options)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 from asyncio.subprocess import PIPE
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from support import python
@@ -183,3 +185,87 @@ def test_the_programs_child_watcher_is_used():
         pyloop.run_script(lambda: asyncio.create_task(main()))
     """
     assert python(code).stdout == "watched\n4\n"
+
+
+REPORT = "ls /proc/self/fd; grep '^Sig[BI]' /proc/self/status; pwd; echo $0 $X; echo err >&2"
+
+
+def described(command, options):
+    """Everything that starting a child shows."""
+
+    async def main():
+        start = asyncio.create_subprocess_exec
+        start = start if isinstance(command, tuple) else asyncio.create_subprocess_shell
+        words = command if isinstance(command, tuple) else [command]
+        before = descriptors()
+        try:
+            child = await start(*words, **{"stdout": PIPE, "stderr": PIPE, **options})
+        except (OSError, TypeError, ValueError) as error:
+            return type(error), error.args[:2], str(error), descriptors() <= before
+        process = child._transport.get_extra_info("subprocess")
+        return await child.communicate(), child.returncode, process.args, sorted(vars(process))
+
+    return main()
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        (REPORT, {}),
+        (REPORT.encode(), {"stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}),
+        (REPORT, {"cwd": Path("/"), "env": {"X": "é", b"PATH": b"/usr/bin:/bin"}}),
+        (REPORT, {"restore_signals": False, "executable": "/bin/sh", "umask": 0o77}),
+        (REPORT, {"stdin": 0, "stdout": None, "stderr": subprocess.STDOUT}),
+        ("test $(cut -d' ' -f6 /proc/$$/stat) = $$", {"start_new_session": True}),
+        ("test $(cut -d' ' -f6 /proc/$$/stat) = $$", {}),
+        ((Path("/bin/sh"), b"-c", REPORT, "\udcff"), {}),
+        (("env",), {"env": {}}),
+        (("true",), {"env": {"PATH": "/nowhere"}}),
+        (("passwd",), {"env": {"PATH": "/nowhere:/etc:/nowhere"}}),
+        (("./true",), {"cwd": "/bin"}),
+        (("true",), {"cwd": "/nowhere"}),
+        (("true",), {"cwd": "a\0"}),
+        (("true",), {"cwd": 5}),
+        (("true",), {"env": {"a=b": "c"}}),
+        (("true",), {"env": {"a": "\0"}}),
+        (("true",), {"env": {"a": 5}}),
+        (("true",), {"stdin": 987}),
+        (("true", "\0"), {}),
+        (("true", 5), {}),
+        (("true", "x" * 3_000_000), {}),
+        ((Path("/etc/passwd"),), {}),
+        (("",), {}),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_children_start_as_on_asyncio(command, options):
+    """An inheritable descriptor, a blocked signal and an ignored one are there to be passed on."""
+    with open(os.devnull) as stray, ExitStack() as undo:
+        os.set_inheritable(stray.fileno(), True)
+        undo.callback(signal.signal, signal.SIGUSR1, signal.signal(signal.SIGUSR1, signal.SIG_IGN))
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+        undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        assert pyloop.run(described(command, options)) == asyncio.run(described(command, options))
+
+
+def test_starting_is_audited_once_and_works_with_standard_streams_closed():
+    code = """
+        import asyncio, os, sys, pyloop
+        out = open(os.dup(1), "w", buffering=1)
+        sys.addaudithook(lambda name, args: name == "subprocess.Popen" and print(args, file=out))
+        async def main():
+            os.closerange(0, 3)
+            for program in "true", "/nowhere":
+                try:
+                    child = await asyncio.create_subprocess_exec(program, stdout=out)
+                    print(await child.wait(), file=out)
+                except FileNotFoundError as error:
+                    print(error.filename, file=out)
+        pyloop.run(main())
+    """
+    assert python(code).stdout.splitlines() == [
+        "('true', ['true'], None, None)",
+        "0",
+        "('/nowhere', ['/nowhere'], None, None)",
+        "/nowhere",
+    ]

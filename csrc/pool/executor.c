@@ -10,6 +10,7 @@ int pl_executor_exec(PyObject *module)
               PL_SET(shared->job_type, pl_type_add(module, &pl_executor_job_spec, NULL)) &&
               PL_SET(shared->queue_type, pl_type_add(module, &pl_executor_queue_spec, NULL)) &&
               PyModule_AddFunctions(module, pl_resolver_functions) == 0 &&
-              PyModule_AddFunctions(module, pl_child_functions) == 0;
+              PyModule_AddFunctions(module, pl_child_functions) == 0 &&
+              PyModule_AddFunctions(module, pl_spawn_functions) == 0;
     return ok ? 0 : -1;
 }

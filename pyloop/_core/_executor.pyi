@@ -48,3 +48,18 @@ def loopback_routes() -> int:
 
 def open_process(pid: int, /) -> int | None:
     """A descriptor that becomes readable when the process ends, or None if there can be none."""
+
+def can_spawn() -> bool:
+    """Whether the kernel has what spawn() needs."""
+
+def spawn(
+    programs: tuple[bytes, ...],
+    args: tuple[bytes, ...],
+    environment: tuple[bytes, ...] | None,
+    directory: bytes | None,
+    streams: tuple[int, int, int],
+    starts_session: bool,
+    /,
+) -> tuple[int, int, int]:
+    """Run the first of `programs` that can be run. Return its pid, an errno or 0, and what failed:
+    0 for the set-up, 1 for the directory and 2 for the program."""
