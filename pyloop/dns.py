@@ -24,7 +24,8 @@ def _resolve(host: str, family: int, every: bool) -> Address | list[Address]:
     for kind, *_, place in socket.getaddrinfo(host, None, family, socket.SOCK_STREAM):
         scope = f"%{place[3]}" if len(place) == 4 and place[3] else ""
         found[Address(f"{place[0]}{scope}", 4 if kind == socket.AF_INET else 6)] = None
-    return list(found) if every else next(iter(found))
+    addresses = list(found)
+    return addresses if every else addresses[0]
 
 
 @overload

@@ -155,8 +155,7 @@ static PyObject *drop_pool_jobs(PyObject *module, PyObject *object)
         return PyErr_Format(PyExc_RuntimeError, "the loop is running in another thread");
     }
     PL_LOCK(loop);
-    pl_pool_drop(loop);
-    Py_RETURN_NONE;
+    return pl_none_unless_failed(pl_pool_drop(loop));
 }
 
 static PyMethodDef functions[] = {

@@ -278,28 +278,48 @@ PyObject *pl_pool_resources(pl_loop *loop)
     return names;
 }
 
-static void drop(pl_pool *pool)
+/* Runs no Python code, so nothing can begin between one job's withdrawal and the next's. */
+static void withdraw_all(pl_pool *pool)
 {
-    /* Every job is withdrawn before any finalizer runs, or the next could begin meanwhile. */
     for (pl_job *job = pool->first; job != NULL; job = job->next) {
-        if (job->stage == PL_JOB_IN_LIBUV && !job->is_dropped && !job->kind->must_finish &&
-            !is_inherited(pool) && uv_cancel((uv_req_t *)&job->request) == 0) {
+        bool may_cancel = !job->kind->must_finish && !job->is_dropped;
+        job->is_dropped = true;
+        if (job->stage == PL_JOB_IN_LIBUV && may_cancel && !is_inherited(pool) &&
+            uv_cancel((uv_req_t *)&job->request) == 0) {
             pl_threads_count_withdrawn();
             pl_threads_delay_exit(-1);
         }
-        job->is_dropped = true;
-    }
-    /* A finalizer may add jobs, but only poll takes them away. */
-    for (pl_job *job = pool->first; job != NULL && job->is_dropped; job = job->next) {
-        pl_handle_cancel(job->handle);
     }
 }
 
-void pl_pool_drop(pl_loop *loop)
+/* Works from a copy, because cancelling runs finalizers, which may turn or close the loop. */
+static int cancel_handles(pl_pool *pool)
 {
-    if (find(loop) != NULL && !find(loop)->is_closed) {
-        drop(find(loop));
+    pl_ring handles = {0};
+    int status = 0;
+    for (pl_job *job = pool->first; job != NULL && status == 0; job = job->next) {
+        status = pl_ring_push(&handles, job->handle);
+        if (status == 0) {
+            Py_INCREF(job->handle);
+        }
     }
+    while (handles.size > 0) {
+        pl_handle *handle = pl_ring_pop(&handles);
+        pl_handle_cancel(handle);
+        Py_DECREF(handle);
+    }
+    pl_ring_free(&handles);
+    return status;
+}
+
+int pl_pool_drop(pl_loop *loop)
+{
+    pl_pool *pool = find(loop);
+    if (pool == NULL || pool->is_closed) {
+        return 0;
+    }
+    withdraw_all(pool);
+    return cancel_handles(pool);
 }
 
 static void forget_all(pl_pool *pool)
@@ -363,7 +383,10 @@ static PyObject *pool_close(pl_pool *pool, PyObject *unused)
     while (line_pop(&pool->waiting) != NULL) {
         pl_threads_count_withdrawn();
     }
-    drop(pool);
+    withdraw_all(pool);
+    if (cancel_handles(pool) < 0) {
+        PyErr_WriteUnraisable((PyObject *)pool);
+    }
     pool->outstanding = pool->held = 0;
     if (pool->in_libuv > 0) {
         uv_run(&pool->inbox->uv, UV_RUN_NOWAIT);

@@ -20,6 +20,6 @@ int pl_pool_release(pl_loop *loop, Py_ssize_t index);
 
 /* Cancels the handle of every job that has not reached the ready queue. Jobs that have not begun
  * never do, except those that change files. */
-void pl_pool_drop(pl_loop *loop);
+int pl_pool_drop(pl_loop *loop);
 
 #endif

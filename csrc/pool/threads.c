@@ -124,7 +124,7 @@ static int start_inbox(pl_inbox *inbox)
     return 0;
 }
 
-/* libuv aborts if it cannot open the descriptors that it keeps for the whole process. */
+/* Short of descriptors, uv_loop_init() aborts or leaks, depending on how far it gets. */
 static int check_spare_fds(void)
 {
     int ends[4][2], count = 0, status = 0;
@@ -146,7 +146,7 @@ pl_inbox *pl_inbox_open(void)
     if (inbox == NULL) {
         return (pl_inbox *)PyErr_NoMemory();
     }
-    int status = was_started ? 0 : check_spare_fds();
+    int status = check_spare_fds();
     if (status == 0) {
         pthread_once(&once, on_first_use);
         lock_inboxes();

@@ -14,9 +14,14 @@ from pyloop.fs._calls import (
     unlink,
     write_file,
 )
+from pyloop.fs._streams import ReadStream, WriteStream, create_read_stream, create_write_stream
 
 __all__ = [
+    "ReadStream",
+    "WriteStream",
     "append_file",
+    "create_read_stream",
+    "create_write_stream",
     "mkdir",
     "read_file",
     "readdir",
