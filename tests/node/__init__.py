@@ -1,0 +1,1 @@
+"""The differential test against real Node."""
