@@ -14,8 +14,7 @@ import pytest
 from support import python
 
 import pyloop
-from pyloop import Promise, _core, async_function
-from pyloop._promise import AggregateError, RejectionError
+from pyloop import AggregateError, Promise, RejectionError, _core, async_function
 
 variable = contextvars.ContextVar("variable", default="unset")
 

@@ -11,8 +11,7 @@ import traceback
 import pytest
 
 import pyloop
-from pyloop import Promise, async_function
-from pyloop._promise import RejectionError
+from pyloop import Promise, RejectionError, async_function
 
 variable = contextvars.ContextVar("variable", default="unset")
 

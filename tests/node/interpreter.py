@@ -9,8 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pyloop
-from pyloop import Promise
-from pyloop._promise import AggregateError, RejectionError, Settled
+from pyloop import AggregateError, Promise, RejectionError, Settled
 
 
 class Thrown(Exception):

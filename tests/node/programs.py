@@ -86,7 +86,9 @@ class Strand:
         return self.rng.choices(list(weights), tasted)[0]
 
     def may_set_timer(self, place):
-        return bool(self.delays) and (self.oracle.timers_from_ticks or not place.may_be_between_timers)
+        return bool(self.delays) and (
+            self.oracle.timers_from_ticks or not place.may_be_between_timers
+        )
 
     def body(self, place, first=(), last=()):
         size = self.rng.randint(3, 7) if place.depth == 0 else self.rng.choice([0, 1, 2, 2, 3, 4])
