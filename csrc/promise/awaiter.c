@@ -124,15 +124,13 @@ static void stop_waiting(awaiter *self)
 static void dealloc(PyObject *object)
 {
     awaiter *self = (awaiter *)object;
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     if (self->waker != NULL) {
         stop_waiting(self);
         Py_DECREF(self->waker);
     }
     Py_DECREF(self->promise);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    pl_object_free(object);
 }
 
 PyType_Spec pl_awaiter_spec = {

@@ -26,7 +26,7 @@
     X(throw)
 
 typedef struct {
-    PyTypeObject *promise_type, *resolver_type, *awaiter_type, *rejections_type;
+    PyTypeObject *promise_type, *resolver_type, *awaiter_type, *part_type;
     PyTypeObject *settled_type, *resolvers_type;
     PyObject *aggregate_error, *rejection_error, *cancelled_error;
     PyObject *current_task, *enter_task, *leave_task, *ensure_future, *isfuture, *iscoroutine;
@@ -74,6 +74,33 @@ static inline bool pl_is_promise(pl_loop *loop, PyObject *object)
     return Py_IS_TYPE(object, pl_promise_shared(loop)->promise_type);
 }
 
+enum { PL_SPARE_PROMISES = 2048 };
+
+/* What a loop keeps, from its first promise until it closes. */
+typedef struct {
+    PyObject_HEAD
+    pl_ring fresh, reprieved; /* owned promises, rejected and perhaps unhandled */
+    int spare_count;
+    pl_promise *spares[PL_SPARE_PROMISES]; /* dead, but each still owns a reference to its type */
+} pl_promise_part;
+
+static inline pl_promise_part *pl_promise_part_of(pl_loop *loop)
+{
+    return (pl_promise_part *)loop->parts[PL_PART_PROMISE];
+}
+
+static inline void pl_object_free(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    PyObject_GC_Del(object);
+    Py_DECREF(type);
+}
+
+/* part.c */
+
+/* The last step in deallocating a promise, which has been cleared. */
+void pl_promise_free(pl_promise *promise);
+
 /* settle.c */
 
 /* Makes `reaction`, whose handlers and context are set, wait for `source` of the same loop. */
@@ -118,6 +145,7 @@ int pl_resolver_follow(pl_promise *promise, PyObject *future, pl_resolver_action
 
 int pl_rejection_track(pl_promise *promise);
 void pl_rejection_forget(pl_promise *promise);
+PyObject *pl_rejections_close(pl_promise_part *waiting, PyObject *unused);
 
 /* Raises the reason of a rejected promise, wrapped if it cannot be raised as it is. */
 void pl_rejection_raise(pl_promise *promise);
@@ -140,6 +168,6 @@ PyObject *pl_async_function_start(PyObject *module, PyObject *coroutine);
 /* Whether the innermost coroutine now running on the loop is an async_function's, or -1. */
 int pl_async_function_is_running(pl_loop *loop);
 
-extern PyType_Spec pl_promise_spec, pl_resolver_spec, pl_awaiter_spec, pl_rejections_spec;
+extern PyType_Spec pl_promise_spec, pl_resolver_spec, pl_awaiter_spec, pl_promise_part_spec;
 
 #endif

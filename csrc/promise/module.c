@@ -52,7 +52,7 @@ int pl_promise_exec(PyObject *module)
         PL_SET(shared->promise_type, pl_type_add(module, &pl_promise_spec, NULL)) &&
         PL_SET(shared->resolver_type, pl_type_add(module, &pl_resolver_spec, NULL)) &&
         PL_SET(shared->awaiter_type, pl_type_add(module, &pl_awaiter_spec, NULL)) &&
-        PL_SET(shared->rejections_type, pl_type_add(module, &pl_rejections_spec, NULL)) &&
+        PL_SET(shared->part_type, pl_type_add(module, &pl_promise_part_spec, NULL)) &&
         PL_SET(shared->settled_type, add_class(module, PyStructSequence_NewType(&settled))) &&
         PL_SET(shared->resolvers_type, add_class(module, PyStructSequence_NewType(&resolvers))) &&
         PL_SET(shared->aggregate_error,

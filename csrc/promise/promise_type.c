@@ -1,17 +1,6 @@
 /* The Promise class: creation, then(), catch(), finally_() and collection. */
 #include "promise/internal.h"
 
-pl_promise *pl_promise_new(pl_loop *loop)
-{
-    pl_promise *promise = PyObject_GC_New(pl_promise, pl_promise_shared(loop)->promise_type);
-    if (promise != NULL) {
-        memset(&promise->loop, 0, sizeof *promise - offsetof(pl_promise, loop));
-        promise->loop = (pl_loop *)Py_NewRef(loop);
-        PyObject_GC_Track(promise);
-    }
-    return promise;
-}
-
 static void clear_handlers(pl_promise *promise)
 {
     Py_CLEAR(promise->on_value);
@@ -226,14 +215,11 @@ static int clear(pl_promise *self)
 
 static void destroy(pl_promise *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     if (self->weaklist != NULL) {
         PyObject_ClearWeakRefs((PyObject *)self);
     }
     clear(self);
-    Py_DECREF(self->loop);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    pl_promise_free(self);
 }
 
 static void dealloc(PyObject *object)

@@ -6,11 +6,6 @@
 
 enum { MOST_REPRIEVES = 4 };
 
-typedef struct {
-    PyObject_HEAD
-    pl_ring fresh, reprieved; /* owned promises */
-} rejections;
-
 PyObject *pl_error_with(PyObject *type, PyObject *message, PyObject *name, PyObject *value)
 {
     PyObject *error = message == NULL ? NULL : PyObject_CallOneArg(type, message);
@@ -84,7 +79,7 @@ static int run_report(pl_handle *handle, PyObject *promise, PyObject *const *arg
 
 static int run_retry(pl_handle *handle, PyObject *unused, PyObject *const *args, size_t count)
 {
-    rejections *waiting = (rejections *)handle->loop->parts[PL_PART_PROMISE];
+    pl_promise_part *waiting = pl_promise_part_of(handle->loop);
     int status = 0;
     while (status == 0 && waiting->reprieved.size > 0) {
         pl_promise *promise = pl_ring_pop(&waiting->reprieved);
@@ -117,7 +112,7 @@ static int push(pl_ring *ring, pl_promise *promise)
     return 0;
 }
 
-static int reprieve(rejections *waiting, pl_promise *promise)
+static int reprieve(pl_promise_part *waiting, pl_promise *promise)
 {
     pl_loop *loop = promise->loop;
     promise->reprieves++;
@@ -130,7 +125,7 @@ static int reprieve(rejections *waiting, pl_promise *promise)
 
 static int after_drain(pl_loop *loop)
 {
-    rejections *waiting = (rejections *)loop->parts[PL_PART_PROMISE];
+    pl_promise_part *waiting = pl_promise_part_of(loop);
     bool may_be_awaited = waiting->fresh.size > 0 && has_asyncio_work(loop);
     int status = 0;
     while (status == 0 && waiting->fresh.size > 0) {
@@ -154,29 +149,19 @@ int pl_rejection_track(pl_promise *promise)
     if (PyErr_GivenExceptionMatches(promise->result, shared->cancelled_error)) {
         return 0; /* as with a task, being cancelled is no error */
     }
-    if (loop->parts[PL_PART_PROMISE] == NULL && !loop->closed) {
-        PyObject *created = PyType_GenericAlloc(shared->rejections_type, 0);
-        if (created == NULL) {
-            return -1;
-        }
-        if (loop->parts[PL_PART_PROMISE] == NULL) { /* a finalizer may have been here first */
-            loop->parts[PL_PART_PROMISE] = Py_NewRef(created);
-        }
-        Py_DECREF(created);
-    }
     if (pl_loop_check_open(loop) < 0) {
         return -1;
     }
     loop->after_drain = after_drain;
     pl_loop_wake(loop);
-    return push(&((rejections *)loop->parts[PL_PART_PROMISE])->fresh, promise);
+    return push(&pl_promise_part_of(loop)->fresh, promise);
 }
 
 /* Most rejections get their handler at once, and need not be kept until the drain ends. */
 void pl_rejection_forget(pl_promise *promise)
 {
     promise->is_handled = true;
-    rejections *waiting = (rejections *)promise->loop->parts[PL_PART_PROMISE];
+    pl_promise_part *waiting = pl_promise_part_of(promise->loop);
     if (waiting != NULL && waiting->fresh.size > 0 &&
         pl_ring_at(&waiting->fresh, waiting->fresh.size - 1) == promise) {
         waiting->fresh.size--;
@@ -191,7 +176,7 @@ static int report_at_close(pl_promise *promise)
 }
 
 /* The loop is closed, so nothing is added meanwhile. */
-static PyObject *close_rejections(rejections *waiting, PyObject *unused)
+PyObject *pl_rejections_close(pl_promise_part *waiting, PyObject *unused)
 {
     int status = 0;
     while (status == 0 && waiting->reprieved.size + waiting->fresh.size > 0) {
@@ -202,46 +187,3 @@ static PyObject *close_rejections(rejections *waiting, PyObject *unused)
     }
     return pl_none_unless_failed(status);
 }
-
-static int traverse(PyObject *self, visitproc visit, void *arg)
-{
-    rejections *waiting = (rejections *)self;
-    Py_VISIT(Py_TYPE(self));
-    for (size_t at = 0; at < waiting->fresh.size; at++) {
-        Py_VISIT(pl_ring_at(&waiting->fresh, at));
-    }
-    for (size_t at = 0; at < waiting->reprieved.size; at++) {
-        Py_VISIT(pl_ring_at(&waiting->reprieved, at));
-    }
-    return 0;
-}
-
-static void release(pl_ring *ring)
-{
-    while (ring->size > 0) {
-        PyObject *promise = pl_ring_pop(ring);
-        Py_DECREF(promise);
-    }
-    pl_ring_free(ring);
-}
-
-static void dealloc(PyObject *self)
-{
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject_GC_UnTrack(self);
-    release(&((rejections *)self)->fresh);
-    release(&((rejections *)self)->reprieved);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
-}
-
-static PyMethodDef methods[] = {{"close", PL_METHOD(close_rejections), METH_NOARGS, NULL}, {0}};
-
-PyType_Spec pl_rejections_spec = {
-    .name = "pyloop._core.Rejections",
-    .basicsize = sizeof(rejections),
-    .flags = PL_HANDLE_FLAGS,
-    .slots =
-        (PyType_Slot[]){
-            {Py_tp_traverse, traverse}, {Py_tp_dealloc, dealloc}, {Py_tp_methods, methods}, {0}},
-};

@@ -76,9 +76,13 @@ static int find_then(pl_loop *loop, PyObject *value, PyObject **then)
 {
     PyObject *name = pl_promise_shared(loop)->names.then;
     int depth = pl_lock_suspend(&loop->lock);
-    *then = PyObject_GenericGetAttr(value, name);
+    if (Py_TYPE(value)->tp_getattro == PyObject_GenericGetAttr) {
+        PyObject_GetOptionalAttr(value, name, then); /* the same, without making an exception */
+    } else {
+        *then = PyObject_GenericGetAttr(value, name);
+    }
     pl_lock_resume(&loop->lock, depth);
-    if (*then == NULL && !PyErr_ExceptionMatches(PyExc_AttributeError)) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_AttributeError)) {
         return -1;
     }
     PyErr_Clear();

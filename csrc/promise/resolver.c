@@ -66,11 +66,9 @@ static int traverse(PyObject *self, visitproc visit, void *arg)
 
 static void dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_DECREF(((resolver *)self)->promise);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMemberDef members[] = {
