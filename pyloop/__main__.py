@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import functools
 import os
 import runpy
 import selectors
@@ -11,6 +12,7 @@ import warnings
 from collections.abc import Sequence
 
 import pyloop
+from pyloop.health import command as health
 from pyloop.tracing._program import ProgramTrace
 from pyloop.tracing._trace import DEFAULT_LIMIT, check_suffix
 
@@ -53,7 +55,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     run = parser.add_subparsers(required=True, dest="command").add_parser(
         "run",
         help="run a Python program on pyloop",
-        description="Run a Python program with pyloop as asyncio's event loop.",
+        description="Run a Python program with pyloop as asyncio's loop, and report what blocked it.",
         usage="%(prog)s [options] (PROGRAM | -m MODULE) [ARGUMENT ...]",
     )
     run.add_argument("--trace", metavar="FILE", help="save a trace when the program ends")
@@ -71,6 +73,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     )
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, by name")
     run.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
+    health.add_arguments(run)
     return parser, run
 
 
@@ -99,11 +102,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.path[0] = (
             os.getcwd() if options.is_module else os.path.dirname(os.path.realpath(argv[0]))
         )
-    start = _run_module if options.is_module else _run_file
+    program = functools.partial(_run_module if options.is_module else _run_file, argv[0])
     if options.script:
-        pyloop.run_script(start, argv[0])
-    else:
-        start(argv[0])
+        program = functools.partial(pyloop.run_script, program)
+    sys.exit(health.run(options, program))
 
 
 if __name__ == "__main__":
