@@ -65,6 +65,7 @@ class Runner:
             "--tb=short",
             "-qrfE",
             "--durations=5",
+            "--rootdir=.",
         ]
         with log.open("w") as output:
             status = subprocess.run(
@@ -111,8 +112,12 @@ def compare(runner: Runner, stock: dict[str, Result]) -> bool:
     name = runner.suite.name
     ours = read_report(runner.run("pyloop", "pyloop", []))
 
+    passing = [test for test, result in stock.items() if result.outcome == "passed"]
+    for test, reason in runner.suite.exceptions.items():
+        print(f"EXPECTED {test}: {reason}")
+        passing.remove(test)
+
     def worse() -> list[str]:
-        passing = (test for test, result in stock.items() if result.outcome == "passed")
         return [test for test in passing if ours.get(test, Result()).outcome != "passed"]
 
     for attempt in range(1, RETRIES + 1):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+BY_NAME = "asserts that the loop's class is in the asyncio package"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Suite:
     environment: dict[str, str] = field(default_factory=dict)
     debian_release: str | None = None  # where to get the source, if the sdist lacks the tests
     local: bool = False  # the tests are ours, in this directory
+    # Tests that pass only on asyncio, and why. docs/compatibility.md lists them too.
+    exceptions: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def requirements(self) -> Path:
@@ -39,14 +42,25 @@ SUITES = {
             ("--ignore-glob=*test_benchmarks*", "--ignore=tests/autobahn", "-mnot dev_mode"),
         ),
         Suite("anyio", ("tests",), ("-mnot network", "-knot uvloop and not trio")),
-        Suite("uvicorn", ("tests",), ("--ignore=tests/benchmarks",)),
+        Suite(
+            "uvicorn",
+            ("tests",),
+            ("--ignore=tests/benchmarks",),
+            exceptions={
+                "tests/test_auto_detection.py::test_loop_auto": BY_NAME,
+                "tests/test_auto_detection.py::test_loop_auto_fallback[blocked1-asyncio]": BY_NAME,
+                "tests/test_config.py::test_get_loop_factory[asyncio-_UnixSelectorEventLoop]": (
+                    "its id holds the class's name, so it runs as [asyncio-Loop]"
+                ),
+            },
+        ),
         Suite(
             "websockets",
             ("tests/asyncio", "tests/legacy"),
             environment={"WEBSOCKETS_TESTS_TIMEOUT_FACTOR": "30"},
             debian_release="trixie",
         ),
-        Suite("clients", ("clients",), local=True),
+        Suite("clients", (".",), local=True),
     )
 }
 
@@ -83,7 +97,9 @@ def download_from_debian(suite: Suite, into: Path) -> None:
 def fetch(suite: Suite, home: Path, python: Path) -> Path:
     """Return the directory to run the suite's tests in."""
     if suite.local:
-        return HERE
+        return HERE / suite.name
+    # Keeps pytest from looking further up for settings, and finding this project's.
+    (home / "pytest.ini").touch()
     source = home / f"{suite.name}-{suite.version}"
     if source.exists():
         return source

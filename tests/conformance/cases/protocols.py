@@ -5,14 +5,17 @@ import asyncio
 import gc
 import os
 import socket
+import sys
 import weakref
 from unittest import mock
 
 from _support import (
     PATIENCE,
+    Echo,
     Recorder,
     asyncio_log,
     connection,
+    faulty_in_asyncio,
     fill,
     raises,
     receive,
@@ -475,3 +478,100 @@ def case_transport_warns_of_many_writes_after_loss(new_loop):
 
     run(new_loop, main)
     same({record.getMessage() for record in log}, {"socket.send() raised exception."})
+
+
+def case_write_large_buffer_is_reusable(new_loop):
+    """Changing or resizing a bytearray after write() does not change what is sent."""
+    if sys.version_info >= (3, 12):
+        faulty_in_asyncio(new_loop)
+
+    async def main(loop):
+        async with connection(loop) as (transport, _, peer):
+            buffer = bytearray(8 << 20)
+            transport.write(buffer)
+            transport.writelines([memoryview(buffer)])
+            buffer[-1] = 1
+            buffer.clear()
+            transport.close()
+            assert await receive(peer) == bytes(16 << 20), "wrong bytes"
+
+    run(new_loop, main)
+
+
+def case_write_from_resume_writing(new_loop):
+    """A producer that writes from resume_writing(), and closes there, loses nothing."""
+
+    class Producer(Recorder):
+        rounds = total = 0
+
+        def resume_writing(self):
+            self.rounds += 1
+            self.total += fill(self.transport)
+            if self.rounds == 3:
+                self.resume_writing = int
+                self.transport.close()
+
+    async def main(loop):
+        async with connection(loop, Producer) as (transport, protocol, peer):
+            first = fill(transport)
+            same(len(await receive(peer)), first + protocol.total)
+            same((protocol.rounds, protocol.lost), (3, [None]))
+
+    run(new_loop, main)
+
+
+def case_protocol_failures_in_the_other_callbacks(new_loop):
+    """connection_made() may fail and leave the connection open; connection_lost(), not leak it."""
+
+    class Faulty(Recorder):
+        def connection_made(self, transport):
+            raise KeyError
+
+        def connection_lost(self, exc):
+            raise IndexError
+
+    async def main(loop):
+        seen = reports(loop)
+        async with connection(loop, Faulty) as (transport, protocol, peer):
+            peer.send(b"x")
+            await until(lambda: protocol.data, "the data")
+            transport.close()
+            same(await receive(peer), b"")
+        same([type(context["exception"]) for context in seen], [KeyError, IndexError])
+
+    run(new_loop, main)
+
+
+def case_transport_private_names_that_libraries_read(new_loop):
+    """Libraries reach for the socket and the flags behind a transport."""
+
+    async def main(loop):
+        async with connection(loop) as (transport, protocol, peer):
+            same(transport._sock.getsockname(), peer.getpeername())
+            assert transport.get_extra_info("socket")._sock is transport._sock
+            same((transport._protocol, transport._loop), (protocol, loop))
+            same((transport._closing, transport._paused), (False, False))
+            transport._extra["custom"] = 5
+            same(transport.get_extra_info("custom"), 5)
+            transport.max_size = 1
+            protocol.data_received = protocol.events.append
+            peer.send(b"ab")
+            await until(lambda: protocol.events == [b"a", b"b"], "two reads")
+
+    run(new_loop, main)
+
+
+def case_transport_socket_can_be_handed_over(new_loop):
+    """A duplicate of a transport's socket carries the connection on after abort()."""
+
+    async def main(loop):
+        async with connection(loop) as (transport, _, peer):
+            duplicate = transport.get_extra_info("socket").dup()
+            transport.abort()
+            await turns()
+            _, heir = await loop.connect_accepted_socket(Echo, duplicate)
+            peer.send(b"ping")
+            same(await receive(peer, 4), b"ping")
+            await heir.close()
+
+    run(new_loop, main)

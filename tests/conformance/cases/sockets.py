@@ -1,6 +1,7 @@
 """The sock_*() methods, sendfile and address lookup."""
 
 import asyncio
+import contextlib
 import errno
 import os
 import socket
@@ -20,6 +21,7 @@ from _support import (
     run,
     same,
     tcp_pair,
+    turns,
     udp_socket,
     until,
 )
@@ -293,3 +295,51 @@ def case_dns_matches_the_socket_module(new_loop):
         same(await loop.getaddrinfo("localhost", 80), "patched")
 
     run(new_loop, main)
+
+
+def case_sock_closed_under_a_waiting_call(new_loop):
+    """Closing a socket and then cancelling its call spares the socket that gets its number."""
+
+    async def main(loop):
+        near, far = tcp_pair()
+        with far:
+            waiting = loop.create_task(loop.sock_recv(near, 1))
+            await turns()
+            near.close()
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            near, other = socket.socketpair()
+            with near, other:
+                near.setblocking(False)
+                loop.call_later(0.002, other.send, b"x")
+                same(await loop.sock_recv(near, 1), b"x")
+
+    run(new_loop, main)
+
+
+def case_sock_mixes_with_readers_and_plain_calls(new_loop):
+    """sock_recv(), add_reader() and recv() can take turns on one socket, down to its EOF."""
+
+    async def main(loop):
+        near, far = tcp_pair()
+        with near, far:
+            loop.call_soon(far.send, b"abcd")
+            same((await loop.sock_recv(near, 1), near.recv(1)), (b"a", b"b"))
+            readable = asyncio.Event()
+            loop.add_reader(near, readable.set)
+            await readable.wait()
+            loop.remove_reader(near)
+            same(await loop.sock_recv(near, 9), b"cd")
+            loop.call_soon(far.shutdown, socket.SHUT_WR)
+            same([await loop.sock_recv(near, 9) for _ in range(2)], [b"", b""])
+
+    run(new_loop, main)
+
+
+def case_sock_moves_between_loops(new_loop):
+    """A socket that waited on one loop can wait on another, and then on the first again."""
+    near, far = tcp_pair()
+    with near, far, contextlib.closing(new_loop()) as one, contextlib.closing(new_loop()) as two:
+        for loop in (one, two, one):
+            loop.call_later(0.002, far.send, b"x")
+            same(loop.run_until_complete(loop.sock_recv(near, 1)), b"x")

@@ -238,3 +238,22 @@ def case_stream_large_echo(new_loop):
             await writer.wait_closed()
 
     run(new_loop, main)
+
+
+def case_stream_set_exception_and_feed_eof(new_loop):
+    """set_exception() and feed_eof() wake a waiting read, and an error hides buffered data."""
+
+    async def main(loop):
+        async with stream() as (reader, _, _):
+            reading = await started(reader.read(5))
+            reader.feed_eof()
+            same(await reading, b"")
+        async with stream() as (reader, _, _):
+            reader.feed_data(b"abc\n")
+            reading = await started(reader.readexactly(9))
+            reader.set_exception(KeyError())
+            for operation in (reading, reader.read(1), reader.readexactly(1), reader.readline()):
+                with raises(KeyError):
+                    await operation
+
+    run(new_loop, main)

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from _support import raises, run, same, until
+from _support import open_fds, raises, run, same, until
 
 
 async def output(*command, feed=None, **options):
@@ -219,5 +219,65 @@ def case_subprocess_leaves_other_children_alone(new_loop):
         with subprocess.Popen(["sh", "-c", "exit 5"]) as other:
             assert b"SigBlk:\t0000000000000000" in await output("cat", "/proc/self/status")
             same(other.wait(), 5)
+
+    run(new_loop, main)
+
+
+def case_subprocess_protocol_hears_everything(new_loop):
+    """A protocol gets each pipe's data and end, the exit, and connection_lost() last."""
+    seen = []
+
+    class Spy(asyncio.SubprocessProtocol):
+        def connection_made(self, transport):
+            seen.append("made")
+
+        def pipe_data_received(self, fd, data):
+            seen.append((fd, data))
+
+        def pipe_connection_lost(self, fd, exc):
+            seen.append(fd)
+
+        def process_exited(self):
+            seen.append("exited")
+
+        def connection_lost(self, exc):
+            seen.append("lost")
+
+    async def main(loop):
+        transport, _ = await loop.subprocess_shell(Spy, "printf a; printf b >&2; exit 3")
+        assert isinstance(transport.get_extra_info("subprocess"), subprocess.Popen)
+        await until(lambda: "lost" in seen, "the end")
+        same((seen[0], seen[-1], transport.get_returncode()), ("made", "lost", 3))
+        same(set(seen[1:-1]), {(1, b"a"), (2, b"b"), 0, 1, 2, "exited"})
+        transport.close()
+
+    run(new_loop, main)
+
+
+def case_subprocess_reaped_by_someone_else(new_loop):
+    """wait() ends even when SIGCHLD is ignored, so that there is no status to collect."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    async def main(loop):
+        process = await asyncio.create_subprocess_exec("cat", stdin=PIPE)
+        process.stdin.close()
+        same(await process.wait(), 255)
+
+    run(new_loop, main)
+
+
+def case_subprocess_many_at_once_leak_nothing(new_loop):
+    """Children that exit together each get their own status, and leave no descriptor open."""
+
+    async def status(number):
+        process = await asyncio.create_subprocess_shell(f"exit {number}", stdout=PIPE)
+        await process.communicate()
+        return process.returncode
+
+    async def main(loop):
+        await status(0)
+        before = open_fds()
+        same(await asyncio.gather(*map(status, range(30))), list(range(30)))
+        await until(lambda: open_fds() <= before, "the descriptors to be closed")
 
     run(new_loop, main)

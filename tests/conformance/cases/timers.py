@@ -71,6 +71,8 @@ def case_timer_when_is_the_requested_deadline(new_loop):
     async def main(loop):
         deadline = loop.time() + 12.3456789
         same(loop.call_at(deadline, int).when(), deadline)
+        whole = loop.call_at(int(deadline), int)  # aiohttp rounds deadlines up, and checks that
+        same((type(whole.when()), type(whole._when)), (int, int))
 
     run(new_loop, main)
 

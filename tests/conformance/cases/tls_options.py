@@ -234,3 +234,41 @@ def case_tls_over_unix_and_accepted_sockets(new_loop):
         await near.close()
 
     run(new_loop, main)
+
+
+def case_tls_records_split_anywhere(new_loop):
+    """Records are reassembled however the bytes arrive, across key and ticket messages."""
+    content = os.urandom(50_000)
+
+    async def main(loop):
+        pair = contexts()
+        for size in (7, 16_400):
+            near, far = tcp_pair()
+            (sender, client), (_, server) = await asyncio.gather(
+                loop.create_connection(Recorder, sock=near, ssl=pair[1], server_hostname=HOST),
+                loop.connect_accepted_socket(Recorder, far, ssl=pair[0]),
+            )
+            server.transport._ssl_protocol._transport.max_size = size
+            sender.writelines([content, b"end"])
+            await client.close()
+            await server.closed()
+            assert server.data == content + b"end", "wrong bytes"
+
+    run(new_loop, main)
+
+
+def case_tls_post_handshake_authentication(new_loop):
+    """A server can ask for the client's certificate in the middle of a connection."""
+    server, client = contexts()
+    server.post_handshake_auth = client.post_handshake_auth = True
+    server.verify_mode = ssl.CERT_REQUIRED
+
+    async def main(loop):
+        async with linked(loop, (server, client), near=Echo) as (_, far):
+            connection = far.transport.get_extra_info("ssl_object")
+            same(connection.getpeercert(), None)
+            connection.verify_client_post_handshake()
+            far.transport.write(b"who?")
+            await until(lambda: far.data == b"who?" and connection.getpeercert(), "a certificate")
+
+    run(new_loop, main)

@@ -4,8 +4,21 @@ import asyncio
 import os
 import select
 import socket
+import sys
 
-from _support import HOST, Recorder, connection, raises, receive, reset, run, same, until
+from _support import (
+    HOST,
+    Recorder,
+    connection,
+    open_fds,
+    raises,
+    receive,
+    reset,
+    run,
+    same,
+    turns,
+    until,
+)
 
 
 class Buffered(asyncio.BufferedProtocol):
@@ -218,5 +231,53 @@ def case_buffered_protocol_may_resize_its_buffer(new_loop):
             peer.send(bytes(100))
             await until(lambda: len(protocol.data) == 100 or protocol.events, "the data")
             same((protocol.events, len(protocol.data)), ([], 100))
+
+    run(new_loop, main)
+
+
+def case_connect_tries_each_address(new_loop):
+    """Addresses from an overridden getaddrinfo() are tried in turn or raced, and errors add up."""
+
+    async def main(loop):
+        with socket.create_server((HOST, 0)) as listener, socket.socket() as unused:
+            unused.bind((HOST, 0))
+            ends = [unused, listener]
+
+            async def resolve(*args, **options):
+                return [(end.family, end.type, 6, "", end.getsockname()) for end in ends]
+
+            loop.getaddrinfo = resolve
+            for options in ({}, {"happy_eyeballs_delay": 60}):
+                transport, protocol = await loop.create_connection(
+                    Recorder, "localhost", 1, **options
+                )
+                same(transport.get_extra_info("peername"), listener.getsockname())
+                await protocol.close()
+            ends[1] = unused
+            with raises(ConnectionRefusedError):
+                await loop.create_connection(Recorder, "localhost", 1)
+            if sys.version_info >= (3, 12):
+                with raises(ExceptionGroup) as caught:
+                    await loop.create_connection(Recorder, "localhost", 1, all_errors=True)
+                same(len(caught[0].exceptions), 2)
+
+    run(new_loop, main)
+
+
+def case_connect_cancelled_at_any_turn_leaks_nothing(new_loop):
+    """Whenever create_connection() is cancelled, its socket is closed."""
+
+    async def main(loop):
+        with socket.create_server((HOST, 0)) as listener:
+            before = open_fds()
+            for delay in range(8):
+                task = loop.create_task(loop.create_connection(Recorder, *listener.getsockname()))
+                await turns(delay)
+                task.cancel()
+                await asyncio.wait([task])
+                if not task.cancelled():
+                    task.result()[0].close()
+                await turns()
+                same((delay, open_fds()), (delay, before))
 
     run(new_loop, main)
