@@ -7,6 +7,7 @@ import argparse
 import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -148,6 +149,8 @@ def main() -> int:
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     if not loopback.isolation():
         print("No network namespace is allowed here; an audit hook keeps the tests on loopback.")
+    # A background job ignores SIGINT and so would its children, but some tests need it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     well = True
     for name in args.suites or SUITES:
         runner = Runner(SUITES[name], args.dir.resolve())

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import pyloop
+from pyloop.health import watch_from_environment
 
 UvicornWorker: type[Any]
 AiohttpWorker: type[Any]
@@ -107,7 +108,8 @@ def _uvicorn_worker() -> type[Any]:
 
             self.config.app = self.wsgi
             server = Server(self.config)
-            pyloop.run(server.serve(self.sockets))
+            with watch_from_environment():
+                pyloop.run(server.serve(self.sockets))
             if not server.started:
                 sys.exit(Arbiter.WORKER_BOOT_ERROR)
 
@@ -130,7 +132,8 @@ def _aiohttp_worker() -> type[Any]:
 
         def run(self) -> None:
             self._target, self.wsgi = self.wsgi, self._make_runner
-            super().run()
+            with watch_from_environment():
+                super().run()
 
         async def _make_runner(self) -> web.AppRunner:
             target = self._target

@@ -19,13 +19,17 @@ FRAMEWORKS = {"UvicornWorker": "uvicorn_worker", "AiohttpWorker": "aiohttp"}
 
 # Both applications answer "PID LOOP_PACKAGE". /held answers once the file `release` exists.
 COMMON = """
-import asyncio, os, pathlib
+import asyncio, logging, os, pathlib, time
+
+logging.basicConfig(filename="log")
 
 async def answer(path):
     if path == "/held":
         pathlib.Path("holding").touch()
         while not os.path.exists("release"):
             await asyncio.sleep(0.01)
+    if path == "/blocking":
+        time.sleep(0.3)
     package = type(asyncio.get_running_loop()).__module__.partition(".")[0]
     return f"{os.getpid()} {package}".encode()
 """
@@ -157,6 +161,14 @@ def test_stopping_finishes_requests_in_flight_and_on_their_way(serve, tmp_path):
             (tmp_path / "release").touch()
         assert held.result() == pid
     assert process.wait(PATIENCE) == 0
+
+
+def test_one_setting_logs_the_line_that_blocks(serve, tmp_path):
+    _, connect = serve("--env=PYLOOP_WATCH_MS=100")
+    with connect() as client:
+        client.pid("/blocking")
+    line = COMMON.splitlines().index("        time.sleep(0.3)") + 1
+    wait_for(lambda: f"site_under_test.py:{line}" in (tmp_path / "log").read_text())
 
 
 def test_an_application_that_cannot_start_stops_the_arbiter(serve):
