@@ -24,8 +24,8 @@ static PyObject *future_for_task(awaiter *self)
     pl_loop *loop = self->promise->loop;
     PyObject *future = pl_loop_create_future(loop);
     PyObject *blocking = pl_promise_shared(loop)->names._asyncio_future_blocking;
-    if (future == NULL || PyObject_SetAttr(future, blocking, Py_True) < 0 ||
-        !PL_SET(self->waker, pl_promise_new(loop))) {
+    self->waker = future == NULL ? NULL : pl_promise_new(loop);
+    if (self->waker == NULL || PyObject_SetAttr(future, blocking, Py_True) < 0) {
         Py_XDECREF(future);
         return NULL;
     }
@@ -47,7 +47,8 @@ static PyObject *suspend(awaiter *self, pl_loop *running, bool is_async_function
         pl_rejection_forget(promise);
         Py_RETURN_NONE;
     }
-    return running == promise->loop ? future_for_task(self) : pl_promise_refuse_foreign(promise);
+    return running != NULL && running == promise->loop ? future_for_task(self)
+                                                       : pl_promise_refuse_foreign(promise);
 }
 
 static PySendResult send(PyObject *object, PyObject *unused, PyObject **result)

@@ -140,8 +140,9 @@ static PyObject *with_resolvers(PyObject *type, PyObject *unused)
 {
     PyObject *parts[3] = {create("Promise.with_resolvers", NULL, NULL)}, *all = NULL;
     pl_promise *promise = (pl_promise *)parts[0];
-    if (promise != NULL && PL_SET(parts[1], pl_resolver_new(promise, pl_promise_resolve)) &&
-        PL_SET(parts[2], pl_resolver_new(promise, pl_promise_reject))) {
+    parts[1] = parts[0] == NULL ? NULL : pl_resolver_new(promise, pl_promise_resolve);
+    parts[2] = parts[1] == NULL ? NULL : pl_resolver_new(promise, pl_promise_reject);
+    if (parts[2] != NULL) {
         all = PyStructSequence_New(pl_promise_shared(promise->loop)->resolvers_type);
     }
     for (int i = 0; i < 3; i++) {

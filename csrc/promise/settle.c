@@ -161,10 +161,8 @@ int pl_promise_reject_raised(pl_promise *promise)
 
 int pl_promise_capture_context(pl_promise *reaction)
 {
-    PyObject *current = PyThreadState_Get()->context, *copy = NULL;
-    if (current != NULL && PyObject_Size(current) > 0 && !PL_SET(copy, PyContext_CopyCurrent())) {
-        return -1;
-    }
-    Py_XSETREF(reaction->context, copy);
-    return 0;
+    PyObject *current = PyThreadState_Get()->context;
+    bool is_empty = current == NULL || PyObject_Size(current) == 0;
+    Py_XSETREF(reaction->context, is_empty ? NULL : PyContext_CopyCurrent());
+    return is_empty || reaction->context != NULL ? 0 : -1;
 }

@@ -3,9 +3,9 @@ from collections.abc import Callable, Coroutine, Generator, Iterable
 from types import GenericAlias
 from typing import (
     Any,
+    Final,
     Generic,
     Literal,
-    NamedTuple,
     Never,
     Protocol,
     TypeAlias,
@@ -13,6 +13,8 @@ from typing import (
     final,
     overload,
 )
+
+from _typeshed import structseq
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
@@ -35,16 +37,37 @@ class RejectionError(Exception):
     reason: Any
 
 @final
-class Settled(NamedTuple, Generic[_T_co]):
-    status: Literal["fulfilled", "rejected"]
-    value: _T_co | None
-    reason: Any
+class Settled(structseq[Any], tuple[Literal["fulfilled", "rejected"], _T_co | None, Any]):
+    __match_args__: Final = ("status", "value", "reason")
+    @property
+    def status(self) -> Literal["fulfilled", "rejected"]: ...
+    @property
+    def value(self) -> _T_co | None: ...
+    @property
+    def reason(self) -> Any: ...
 
 @final
-class Resolvers(NamedTuple, Generic[_T]):
-    promise: Promise[_T]
-    resolve: _Resolve[_T]
-    reject: _Reject
+class Resolvers(structseq[Any], tuple[Promise[_T], _Resolve[_T], _Reject]):
+    __match_args__: Final = ("promise", "resolve", "reject")
+    @property
+    def promise(self) -> Promise[_T]: ...
+    @property
+    def resolve(self) -> _Resolve[_T]: ...
+    @property
+    def reject(self) -> _Reject: ...
+
+@final
+class Resolver:
+    def __call__(self, value: object = None, /) -> None: ...
+
+@final
+class Awaiter:
+    def __iter__(self) -> Awaiter: ...
+    def __next__(self) -> Any: ...
+
+@final
+class PromisePart:
+    def close(self) -> None: ...
 
 @final
 class Promise(Generic[_T_co]):
@@ -80,7 +103,7 @@ class Promise(Generic[_T_co]):
     def finally_(self, callback: Callable[[], object], /) -> Promise[_T_co]: ...
     @overload
     @classmethod
-    def resolve(cls, /) -> Promise[None]: ...
+    def resolve(cls, value: None = None, /) -> Promise[None]: ...
     @overload
     @classmethod
     def resolve(cls, value: _Followed[_U], /) -> Promise[_U]: ...
@@ -91,13 +114,29 @@ class Promise(Generic[_T_co]):
     def reject(cls, reason: object, /) -> Promise[Never]: ...
     @classmethod
     def with_resolvers(cls) -> Resolvers[Any]: ...
+    @overload
     @classmethod
-    def all(cls, items: Iterable[_Followed[_U] | _U], /) -> Promise[list[_U]]: ...
+    def all(cls, items: Iterable[_Followed[_U]], /) -> Promise[list[_U]]: ...
+    @overload
     @classmethod
-    def all_settled(cls, items: Iterable[_Followed[_U] | _U], /) -> Promise[list[Settled[_U]]]: ...
+    def all(cls, items: Iterable[object], /) -> Promise[list[Any]]: ...
+    @overload
     @classmethod
-    def any(cls, items: Iterable[_Followed[_U] | _U], /) -> Promise[_U]: ...
+    def all_settled(cls, items: Iterable[_Followed[_U]], /) -> Promise[list[Settled[_U]]]: ...
+    @overload
     @classmethod
-    def race(cls, items: Iterable[_Followed[_U] | _U], /) -> Promise[_U]: ...
+    def all_settled(cls, items: Iterable[object], /) -> Promise[list[Settled[Any]]]: ...
+    @overload
+    @classmethod
+    def any(cls, items: Iterable[_Followed[_U]], /) -> Promise[_U]: ...
+    @overload
+    @classmethod
+    def any(cls, items: Iterable[object], /) -> Promise[Any]: ...
+    @overload
+    @classmethod
+    def race(cls, items: Iterable[_Followed[_U]], /) -> Promise[_U]: ...
+    @overload
+    @classmethod
+    def race(cls, items: Iterable[object], /) -> Promise[Any]: ...
 
 def start_async_function(coroutine: Coroutine[Any, Any, _T], /) -> Promise[_T]: ...
