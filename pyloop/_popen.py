@@ -61,7 +61,7 @@ def _candidates(program: bytes, variables: Any) -> tuple[bytes, ...]:
     if b"/" in program:
         return (program,)
     folders = map(os.fsencode, os.get_exec_path(variables))
-    return tuple([os.path.join(folder, program) for folder in folders])
+    return tuple([folder + b"/" + program if folder else program for folder in folders])
 
 
 def _execute_child(process: Any, *values: Any) -> None:
@@ -81,10 +81,12 @@ def _execute_child(process: Any, *values: Any) -> None:
     sys.audit("subprocess.Popen", program, args, cwd, env)
     environment = None if env is None else _environment(env)
     pid, error, step = _core.spawn(
-        _candidates(os.fsencode(program), env),
-        tuple(map(os.fsencode, args)),
+        (program,)
+        if type(program) is str and "/" in program
+        else _candidates(os.fsencode(program), env),
+        tuple(args),
         environment,
-        None if cwd is None else os.fsencode(cwd),
+        cwd,
         streams,
         values[-2],
     )
@@ -92,7 +94,12 @@ def _execute_child(process: Any, *values: Any) -> None:
         raise OSError(error, os.strerror(error), *[(), (cwd,), (program,)][step])
     process.pid = pid
     process._child_created = True
-    process._close_pipe_fds(*ends)
+    process._closed_child_pipe_fds = True
+    for childs, ours in (ends[0], ends[1]), (ends[3], ends[2]), (ends[5], ends[4]):
+        if ours != -1:
+            os.close(childs)
+    if hasattr(process, "_devnull"):
+        os.close(process._devnull)
 
 
 def is_usable() -> bool:

@@ -120,7 +120,8 @@ class SubprocessLoop(AsyncioLoop):
         return self._children.pop(pidfd)
 
     def _on_pidfd_ready(self, pidfd: int, transport: Any) -> None:
-        self._on_child_ended(transport, self._forget_child(pidfd))
+        process = self._forget_child(pidfd)
+        self._report_exit(process.pid, _reap(process), transport)
 
     def _wait_in_thread(self, transport: Any, process: Popen[bytes]) -> None:
         """Leave the reaping to the loop, so that it never signals a number that was reused."""

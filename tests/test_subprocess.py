@@ -203,7 +203,8 @@ def described(command, options):
         except (OSError, TypeError, ValueError) as error:
             return type(error), error.args[:2], str(error), descriptors() <= before
         process = child._transport.get_extra_info("subprocess")
-        return await child.communicate(), child.returncode, process.args, sorted(vars(process))
+        output = await child.communicate(b"x" if child.stdin else None)
+        return output, child.returncode, process.args, sorted(vars(process))
 
     return main()
 
@@ -220,6 +221,8 @@ def described(command, options):
         ("test $(cut -d' ' -f6 /proc/$$/stat) = $$", {}),
         ((Path("/bin/sh"), b"-c", REPORT, "\udcff"), {}),
         (("env",), {"env": {}}),
+        (("true",), {"env": {"PATH": "/nowhere:"}, "cwd": "/bin"}),
+        (("true",), {"env": {"PATH": "/bin/"}, "stdin": PIPE, "stdout": subprocess.DEVNULL}),
         (("true",), {"env": {"PATH": "/nowhere"}}),
         (("passwd",), {"env": {"PATH": "/nowhere:/etc:/nowhere"}}),
         (("./true",), {"cwd": "/bin"}),
@@ -255,7 +258,7 @@ def test_starting_is_audited_once_and_works_with_standard_streams_closed():
         sys.addaudithook(lambda name, args: name == "subprocess.Popen" and print(args, file=out))
         async def main():
             os.closerange(0, 3)
-            for program in "true", "/nowhere":
+            for program in "/nowhere", "true":
                 try:
                     child = await asyncio.create_subprocess_exec(program, stdout=out)
                     print(await child.wait(), file=out)
@@ -264,8 +267,8 @@ def test_starting_is_audited_once_and_works_with_standard_streams_closed():
         pyloop.run(main())
     """
     assert python(code).stdout.splitlines() == [
-        "('true', ['true'], None, None)",
-        "0",
         "('/nowhere', ['/nowhere'], None, None)",
         "/nowhere",
+        "('true', ['true'], None, None)",
+        "0",
     ]

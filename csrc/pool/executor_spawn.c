@@ -23,7 +23,7 @@ typedef struct {
     const char *directory;                  /* or NULL */
     int streams[STREAMS];                   /* above 2, or -1 to inherit */
     int starts_session;
-    int report_fd;
+    int report_fd; /* a pipe to the parent, or -1 */
     sigset_t mask;
     /* Written by the child. An emulator may give it memory of its own; then only the pipe works. */
     volatile bool shares_memory;
@@ -54,7 +54,20 @@ static void reset_signals(const sigset_t *mask)
     pthread_sigmask(SIG_SETMASK, mask, NULL);
 }
 
-/* Returns only if it fails, with errno set. Moves `report_fd` out of the way. */
+/* Keeps only the standard streams and `report_fd`, which moves next to them. */
+static int close_others(int *report_fd)
+{
+    if (*report_fd < 0) {
+        return close_from(STREAMS);
+    }
+    if (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0) {
+        return -1;
+    }
+    *report_fd = REPORT_FD;
+    return close_from(REPORT_FD + 1);
+}
+
+/* Returns only if it fails, with errno set. */
 static step become_program(const launch *plan, int *report_fd)
 {
     for (int fd = 0; fd < STREAMS; fd++) {
@@ -66,12 +79,7 @@ static step become_program(const launch *plan, int *report_fd)
         return STEP_DIRECTORY;
     }
     reset_signals(&plan->mask);
-    if ((plan->starts_session && setsid() < 0) ||
-        (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0)) {
-        return STEP_SETUP;
-    }
-    *report_fd = REPORT_FD;
-    if (close_from(REPORT_FD + 1) < 0) {
+    if ((plan->starts_session && setsid() < 0) || close_others(report_fd) < 0) {
         return STEP_SETUP;
     }
     int telling_error = 0; /* the first that says more than "not here" */
@@ -92,7 +100,10 @@ __attribute__((noinline, noreturn)) static void run_child(launch *plan)
     failure failed = {.step = become_program(plan, &report_fd)};
     failed.error = errno;
     plan->failed = failed;
-    _exit(write(report_fd, &failed, sizeof failed) < 0 ? 1 : FAILED_STATUS);
+    if (report_fd >= 0) {
+        (void)!write(report_fd, &failed, sizeof failed);
+    }
+    _exit(FAILED_STATUS);
 }
 
 /* A frame of its own, since the child runs on our stack. */
@@ -124,8 +135,9 @@ static int open_report_pipe(int ends[2])
 /* Needs no GIL. Returns the running child, or else sets `plan->failed`. */
 static pid_t run(launch *plan)
 {
-    int ends[2];
-    if (open_report_pipe(ends) < 0) {
+    static atomic_bool vfork_shares_memory; /* process-wide by nature, and learnt from a child */
+    int ends[2] = {-1, -1};
+    if (!vfork_shares_memory && open_report_pipe(ends) < 0) {
         plan->failed.error = errno;
         return -1;
     }
@@ -135,11 +147,15 @@ static pid_t run(launch *plan)
     pthread_sigmask(SIG_BLOCK, &all, &plan->mask);
     pid_t pid = start_child(plan);
     failure failed = pid < 0 ? (failure){errno, STEP_SETUP} : plan->failed;
-    close(ends[1]);
-    if (pid > 0 && !plan->shares_memory && read(ends[0], &failed, sizeof failed) <= 0) {
-        failed.error = 0;
+    if (ends[1] >= 0) {
+        close(ends[1]);
+        if (plan->shares_memory) {
+            vfork_shares_memory = true;
+        } else if (pid > 0 && read(ends[0], &failed, sizeof failed) <= 0) {
+            failed.error = 0;
+        }
+        close(ends[0]);
     }
-    close(ends[0]);
     if (pid > 0 && failed.error != 0) {
         waitpid(pid, NULL, 0);
     }
@@ -148,12 +164,20 @@ static pid_t run(launch *plan)
     return pid;
 }
 
-/* Sets `array`, which the caller frees, to the texts in a tuple of bytes; or to NULL for None. */
-static int list_strings(PyObject *tuple, char ***array)
+/* Encodes a path-like object; the text lasts as long as the list `kept`. */
+static char *encode(PyObject *path, PyObject *kept)
 {
-    if (tuple == Py_None) {
-        return 0;
-    }
+    PyObject *bytes = NULL;
+    char *text = PyUnicode_FSConverter(path, (void *)&bytes) && PyList_Append(kept, bytes) == 0
+                     ? PyBytes_AS_STRING(bytes)
+                     : NULL;
+    Py_XDECREF(bytes);
+    return text;
+}
+
+/* Sets `array`, which the caller frees, to a tuple's encoded items. */
+static int encode_all(PyObject *tuple, PyObject *kept, char ***array)
+{
     Py_ssize_t count = PyTuple_Size(tuple);
     if (count < 0) {
         return -1;
@@ -164,7 +188,7 @@ static int list_strings(PyObject *tuple, char ***array)
         return -1;
     }
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(tuple, i), &(*array)[i], NULL) < 0) {
+        if (!PL_SET((*array)[i], encode(PyTuple_GET_ITEM(tuple, i), kept))) {
             return -1;
         }
     }
@@ -174,13 +198,15 @@ static int list_strings(PyObject *tuple, char ***array)
 static PyObject *spawn(PyObject *module, PyObject *arguments)
 {
     launch plan = {0};
-    PyObject *programs, *args, *environment, *directory, *result = NULL;
-    if (PyArg_ParseTuple(arguments, "O!O!OO(iii)p:spawn", &PyTuple_Type, &programs, &PyTuple_Type,
-                         &args, &environment, &directory, &plan.streams[0], &plan.streams[1],
-                         &plan.streams[2], &plan.starts_session) &&
-        (directory == Py_None || PyArg_Parse(directory, "y", &plan.directory)) &&
-        list_strings(programs, &plan.programs) == 0 && list_strings(args, &plan.args) == 0 &&
-        list_strings(environment, &plan.environment) == 0) {
+    PyObject *programs, *args, *environment, *directory, *result = NULL, *kept = PyList_New(0);
+    if (kept != NULL &&
+        PyArg_ParseTuple(arguments, "OOOO(iii)p:spawn", &programs, &args, &environment, &directory,
+                         &plan.streams[0], &plan.streams[1], &plan.streams[2],
+                         &plan.starts_session) &&
+        encode_all(programs, kept, &plan.programs) == 0 &&
+        encode_all(args, kept, &plan.args) == 0 &&
+        (environment == Py_None || encode_all(environment, kept, &plan.environment) == 0) &&
+        (directory == Py_None || PL_SET(plan.directory, encode(directory, kept)))) {
         PyThreadState *thread = PyEval_SaveThread();
         pid_t pid = run(&plan);
         PyEval_RestoreThread(thread);
@@ -189,6 +215,7 @@ static PyObject *spawn(PyObject *module, PyObject *arguments)
     PyMem_Free((void *)plan.programs);
     PyMem_Free((void *)plan.args);
     PyMem_Free((void *)plan.environment);
+    Py_XDECREF(kept);
     return result;
 }
 

@@ -2,6 +2,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, Self, final
 
+from _typeshed import StrOrBytesPath
+
 from pyloop._core._loop import LoopBase
 
 @final
@@ -53,10 +55,10 @@ def can_spawn() -> bool:
     """Whether the kernel has what spawn() needs."""
 
 def spawn(
-    programs: tuple[bytes, ...],
-    args: tuple[bytes, ...],
+    programs: tuple[StrOrBytesPath, ...],
+    args: tuple[StrOrBytesPath, ...],
     environment: tuple[bytes, ...] | None,
-    directory: bytes | None,
+    directory: StrOrBytesPath | None,
     streams: tuple[int, int, int],
     starts_session: bool,
     /,
