@@ -7,8 +7,8 @@ starts a thread or is refused, goes through submit() as on asyncio.
 import _queue
 import asyncio
 import concurrent.futures
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from types import FunctionType
 from typing import Any, TypeVar
@@ -17,11 +17,17 @@ from pyloop import _core
 from pyloop._asyncio_bridge import AsyncioLoop
 
 T = TypeVar("T")
+_futures: Any = asyncio.futures
 
 
 def is_original(function: object, module: str) -> bool:
     """Whether this is a function written in that module, and so not a wrapper or a mock."""
     return type(function) is FunctionType and function.__globals__.get("__name__") == module
+
+
+def _pass_on_cancellation(job: concurrent.futures.Future[Any], future: asyncio.Future[Any]) -> None:
+    if future.cancelled():
+        job.cancel()
 
 
 class _IdleWorkers:
@@ -79,9 +85,12 @@ class JobLoop(AsyncioLoop):
                 self._make_default_executor()
             executor = self._default_executor
         job = executor.submit(func, *args)
-        future = asyncio.wrap_future(job, loop=self)
+        if not isinstance(job, concurrent.futures.Future) or job.done():
+            return asyncio.wrap_future(job, loop=self)
+        future = self.create_future()
         self._holds[future] = "ExecutorJob"
-        future.add_done_callback(partial(self._release_job, job))
+        future.add_done_callback(partial(_pass_on_cancellation, job))
+        job.add_done_callback(partial(self._on_job_done, future))
         return future
 
     def _has_parents_executor(self) -> bool:
@@ -101,17 +110,20 @@ class JobLoop(AsyncioLoop):
             pool._idle_semaphore = _IdleWorkers(self._jobs)
         self._default_executor = pool
 
-    def _release_job(self, job: concurrent.futures.Future[Any], future: object) -> None:
-        """End a job's hold on the loop; one that was cancelled too late keeps it while it runs."""
+    def _on_job_done(self, future: asyncio.Future[Any], job: object) -> None:
+        """Hear, in any thread, that a submitted job has ended or will never start."""
+        if sys.version_info >= (3, 13) and _core.running_loop(None) is self:
+            self._deliver_job(future, job)
+            return
+        try:
+            self.call_soon_threadsafe(self._deliver_job, future, job)
+        except RuntimeError:
+            if not self.is_closed():
+                raise
 
-        def release_from_worker(_: object) -> None:
-            with suppress(RuntimeError):  # the loop is closed
-                self.call_soon_threadsafe(self._holds.pop, future, None)
-
-        if job.done():
-            self._holds.pop(future, None)
-        else:
-            job.add_done_callback(release_from_worker)
+    def _deliver_job(self, future: asyncio.Future[Any], job: object) -> None:
+        self._holds.pop(future, None)
+        _futures._copy_future_state(job, future)
 
     def close(self) -> None:
         super().close()
@@ -120,4 +132,4 @@ class JobLoop(AsyncioLoop):
     # Called by the core.
 
     def _fail_job(self, future: asyncio.Future[Any], error: BaseException) -> None:
-        future.set_exception(asyncio.futures._convert_future_exc(error))  # type: ignore[attr-defined]
+        future.set_exception(_futures._convert_future_exc(error))

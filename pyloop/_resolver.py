@@ -88,6 +88,7 @@ def _is_plain(host: object, port: object, family: int, kind: int, proto: int, fl
     """Whether equal queries are the same query, and name no service or interface."""
     return (
         type(host) is str
+        and host.isascii()
         and "%" not in host
         and (type(port) is int or port is None or (type(port) is str and port.isdecimal()))
         and isinstance(family, int)

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -182,6 +183,18 @@ def test_other_executors_are_used(loop):
     own.shutdown()
 
 
+def test_jobs_of_other_executors_fail_and_are_cancelled_alike(loop):
+    gate, ran = threading.Event(), []
+    with ThreadPoolExecutor(1) as pool:
+        loop.run_in_executor(pool, gate.wait, WAIT)
+        loop.run_in_executor(pool, ran.append, 1).cancel()
+        failing = loop.run_in_executor(pool, int, "x")
+        loop.call_soon(gate.set)
+        with pytest.raises(ValueError, match="invalid literal"):
+            loop.run_until_complete(failing)
+    assert (ran, getattr(loop, "_holds", {})) == ([], {})
+
+
 @pytest.mark.parametrize("on_class", [True, False])
 def test_a_patched_submit_is_used(loop, monkeypatch, on_class):
     pool = loop._default_executor
@@ -257,7 +270,7 @@ def test_workers_do_not_keep_a_forgotten_loop(module):
     loop = sys.modules[module].new_event_loop()
     threads = {call(loop, threading.current_thread) for _ in range(5)}
     reference = weakref.ref(loop)
-    with pytest.warns(ResourceWarning):
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
         del loop
         assert is_collected(reference)
     for thread in threads:

@@ -17,7 +17,8 @@ pl_executor_job *pl_executor_job_new(pl_executor_state *shared, pl_loop *loop, P
     job->function = Py_NewRef(function);
     job->args = Py_NewRef(args);
     PL_LOCK(loop);
-    if (!PL_SET(job->future, pl_loop_create_future(loop)) || pl_bell_install(loop, shared) < 0 ||
+    job->future = pl_loop_create_future(loop);
+    if (job->future == NULL || pl_bell_install(loop, shared) < 0 ||
         PyDict_SetItem(holds, job->future, shared->names.ExecutorJob) < 0) {
         Py_CLEAR(job);
     }

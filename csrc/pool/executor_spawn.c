@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     char **programs, **args, **environment; /* the last may be NULL, to inherit ours */
-    const char *directory;                  /* or NULL */
+    char *directory;                        /* or NULL */
     int streams[STREAMS];                   /* above 2, or -1 to inherit */
     int starts_session;
     int report_fd; /* a pipe to the parent, or -1 */
@@ -165,14 +165,16 @@ static pid_t run(launch *plan)
 }
 
 /* Encodes a path-like object; the text lasts as long as the list `kept`. */
-static char *encode(PyObject *path, PyObject *kept)
+static int encode(PyObject *path, PyObject *kept, char **text)
 {
-    PyObject *bytes = NULL;
-    char *text = PyUnicode_FSConverter(path, (void *)&bytes) && PyList_Append(kept, bytes) == 0
-                     ? PyBytes_AS_STRING(bytes)
-                     : NULL;
-    Py_XDECREF(bytes);
-    return text;
+    PyObject *bytes;
+    if (!PyUnicode_FSConverter(path, (void *)&bytes)) {
+        return -1;
+    }
+    *text = PyBytes_AS_STRING(bytes);
+    int status = PyList_Append(kept, bytes);
+    Py_DECREF(bytes);
+    return status;
 }
 
 /* Sets `array`, which the caller frees, to a tuple's encoded items. */
@@ -188,7 +190,7 @@ static int encode_all(PyObject *tuple, PyObject *kept, char ***array)
         return -1;
     }
     for (Py_ssize_t i = 0; i < count; i++) {
-        if (!PL_SET((*array)[i], encode(PyTuple_GET_ITEM(tuple, i), kept))) {
+        if (encode(PyTuple_GET_ITEM(tuple, i), kept, &(*array)[i]) < 0) {
             return -1;
         }
     }
@@ -206,7 +208,7 @@ static PyObject *spawn(PyObject *module, PyObject *arguments)
         encode_all(programs, kept, &plan.programs) == 0 &&
         encode_all(args, kept, &plan.args) == 0 &&
         (environment == Py_None || encode_all(environment, kept, &plan.environment) == 0) &&
-        (directory == Py_None || PL_SET(plan.directory, encode(directory, kept)))) {
+        (directory == Py_None || encode(directory, kept, &plan.directory) == 0)) {
         PyThreadState *thread = PyEval_SaveThread();
         pid_t pid = run(&plan);
         PyEval_RestoreThread(thread);
