@@ -136,12 +136,11 @@ static double seconds(struct timespec time)
 static PyObject *nanoseconds(struct timespec time)
 {
     PyObject *whole = PyLong_FromLongLong(time.tv_sec), *part = NULL, *scale = NULL;
-    PyObject *product = NULL, *sum = NULL;
-    if (whole != NULL && PL_SET(part, PyLong_FromLong(time.tv_nsec)) &&
-        PL_SET(scale, PyLong_FromLong(1000000000)) &&
-        PL_SET(product, PyNumber_Multiply(whole, scale))) {
-        sum = PyNumber_Add(product, part);
-    }
+    PyObject *product = NULL;
+    bool done = whole != NULL && PL_SET(part, PyLong_FromLong(time.tv_nsec)) &&
+                PL_SET(scale, PyLong_FromLong(1000000000)) &&
+                PL_SET(product, PyNumber_Multiply(whole, scale));
+    PyObject *sum = done ? PyNumber_Add(product, part) : NULL;
     Py_XDECREF(whole);
     Py_XDECREF(part);
     Py_XDECREF(scale);

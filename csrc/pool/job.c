@@ -103,9 +103,11 @@ pl_job *pl_job_new(pl_loop *loop, const pl_job_kind *kind, PyObject *function, P
     job->request.data = job;
     job->is_late = pl_threads_are_exiting();
     bool has_callback = callback != Py_None;
-    if (!(has_callback || PL_SET(job->promise, (PyObject *)pl_promise_new(loop))) ||
-        !PL_SET(job->handle, pl_handle_new(loop, NULL, &op, has_callback ? callback : function,
-                                           (PyObject **)&job, 1, NULL))) {
+    PyObject *target = has_callback ? callback : function;
+    bool done =
+        (has_callback || PL_SET(job->promise, (PyObject *)pl_promise_new(loop))) &&
+        PL_SET(job->handle, pl_handle_new(loop, NULL, &op, target, (PyObject **)&job, 1, NULL));
+    if (!done) {
         Py_DECREF(job);
         return NULL;
     }

@@ -274,11 +274,14 @@ int pl_threads_wait(void)
 
 PyGILState_STATE pl_threads_enter_python(void)
 {
+    /* Keeping the thread's state saves making one for each job. Without a GIL it would also keep
+     * results in memory, because an idle thread does not free the objects that it made. */
+#ifndef Py_GIL_DISABLED
     if (PyGILState_GetThisThreadState() == NULL) {
-        /* Never undone, so that the thread's state and its threading.local() data last. */
         PyGILState_Ensure();
         PyEval_SaveThread();
     }
+#endif
     return PyGILState_Ensure();
 }
 

@@ -30,6 +30,11 @@ class Gate:
         all_in.wait(30)
 
 
+def is_set_soon(event):
+    """Wait in steps: without a GIL, an object is freed only while the thread that made it runs."""
+    return any(event.wait(0.01) for _ in range(3000))
+
+
 def test_a_callback_runs_in_poll_and_keeps_the_script_alive():
     log = []
 
@@ -137,7 +142,7 @@ def test_closing_drops_queued_work_but_not_writes_and_does_not_wait(tmp_path):
     gc.collect()
     descriptors = set(os.listdir("/proc/self/fd"))
     pyloop.run(main()).open()
-    assert freed.wait(30)
+    assert is_set_soon(freed)
     assert (ran, (tmp_path / "kept").read_text()) == ([], "data")
     assert len(os.listdir("/proc/self/fd")) <= len(descriptors)
 
@@ -156,7 +161,7 @@ def test_a_loop_that_is_collected_with_jobs_running_lets_them_go():
         del loop
         gc.collect()
     opened.set()
-    assert freed.wait(30)
+    assert is_set_soon(freed)
 
 
 async def test_a_finished_job_keeps_nothing():
@@ -164,6 +169,12 @@ async def test_a_finished_job_keeps_nothing():
     reference = weakref.ref(thing)
     assert await queue_work(lambda same: same, thing) is thing
     del thing
+    await asyncio.sleep(0)
+    assert reference() is None
+
+
+async def test_a_result_is_freed_while_the_thread_that_made_it_is_idle():
+    reference = weakref.ref(await queue_work(Thing))
     await asyncio.sleep(0)
     assert reference() is None
 
