@@ -16,26 +16,49 @@ T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 
-def run(coro: Coroutine[Any, Any, T], *, debug: bool | None = None) -> T:
+def _loop_factory(virtual_time: bool) -> Callable[[], Loop]:
+    if not virtual_time:
+        return Loop
+    from pyloop.testing import new_virtual_loop
+
+    return new_virtual_loop
+
+
+def run(
+    coro: Coroutine[Any, Any, T], *, debug: bool | None = None, virtual_time: bool = False
+) -> T:
     """Run a coroutine on a new pyloop, as asyncio.run() does, and return its result.
 
-    The run ends with the coroutine; Node-style timers that are still waiting are dropped.
+    The run ends with the coroutine; Node-style timers that are still waiting are dropped. With
+    `virtual_time`, the clock starts at 0 and jumps to the next timer whenever nothing can run.
     """
-    with own_thread("run"), asyncio.Runner(debug=debug, loop_factory=Loop) as runner:
+    with own_thread("run"):
+        return run_on(_loop_factory(virtual_time), coro, debug)
+
+
+def run_on(factory: Callable[[], Loop], coro: Coroutine[Any, Any, T], debug: bool | None) -> T:
+    """The body of run(), for a caller that owns the thread."""
+    with asyncio.Runner(debug=debug, loop_factory=factory) as runner:
         asyncio.set_event_loop(runner.get_loop())
         return runner.run(coro)
 
 
-def run_script(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
+def run_script(function: Callable[[*Ts], T], /, *args: *Ts, virtual_time: bool = False) -> T:
     """Call `function(*args)` as Node's main script, then turn until nothing referenced is left.
 
     Returns the function's result. An exception that no exception handler takes ends the run and
-    is raised from here.
+    is raised from here. `virtual_time` is as for run().
     """
     if inspect.iscoroutinefunction(function) or inspect.iscoroutine(function):
         raise TypeError("run_script() takes a plain function; use pyloop.run() for a coroutine")
     if not callable(function):
         raise TypeError(f"a callable object was expected by run_script(), got {function!r}")
+    with own_thread("run_script"):
+        return run_script_on(_loop_factory(virtual_time), function, *args)
+
+
+def run_script_on(factory: Callable[[], Loop], function: Callable[[*Ts], T], *args: *Ts) -> T:
+    """The body of run_script(), for a caller that owns the thread."""
     results: list[T] = []
 
     def script() -> None:
@@ -47,7 +70,7 @@ def run_script(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
             if not loop._turn(True):
                 break
 
-    with own_thread("run_script"), closing(Loop()) as loop:
+    with closing(factory()) as loop:
         asyncio.set_event_loop(loop)
         try:
             loop._script = script

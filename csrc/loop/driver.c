@@ -19,6 +19,11 @@ static bool has_ready_work(const pl_loop *loop)
            loop->after_drain != NULL || loop->fatal_error != NULL;
 }
 
+bool pl_loop_is_busy(const pl_loop *loop)
+{
+    return has_ready_work(loop) || loop->stopping;
+}
+
 /* Whether anything referenced is left, or -1. */
 static int is_alive(pl_loop *loop)
 {
@@ -55,7 +60,7 @@ static int prepare(pl_loop *loop, bool until_idle, int64_t *timeout_ns)
     *timeout_ns = 0;
     loop->phase = PL_PHASE_PREPARE;
     int64_t deadline_ns = loop->observer_count > 0 ? pl_observe_prepare(loop) : PL_NEVER;
-    if (has_ready_work(loop) || loop->stopping) {
+    if (pl_loop_is_busy(loop)) {
         return 0;
     }
     int alive = until_idle ? is_alive(loop) : 1;
@@ -65,14 +70,17 @@ static int prepare(pl_loop *loop, bool until_idle, int64_t *timeout_ns)
     loop->phase = PL_PHASE_IDLE;
     pl_loop_trim(loop);
     loop->phase = PL_PHASE_PREPARE;
-    if (PyErr_CheckSignals() < 0 || time_to_timers(loop, timeout_ns) < 0) {
+    *timeout_ns = PL_NEVER;
+    if (PyErr_CheckSignals() < 0 ||
+        (loop->simulation == NULL && time_to_timers(loop, timeout_ns) < 0)) {
         return -1;
     }
     if (deadline_ns != PL_NEVER) {
         int64_t left_ns = deadline_ns - pl_real_ns();
-        *timeout_ns = Py_MIN(*timeout_ns, Py_MAX(left_ns, 0));
+        int64_t shortest_ns = loop->simulation == NULL ? 0 : 1; /* to it, 0 means busy */
+        *timeout_ns = Py_MIN(*timeout_ns, Py_MAX(left_ns, shortest_ns));
     }
-    if (has_ready_work(loop) || loop->stopping) { /* from a signal handler or a finalizer */
+    if (pl_loop_is_busy(loop)) { /* from a signal handler or a finalizer */
         *timeout_ns = 0;
     }
     return 0;
@@ -94,6 +102,9 @@ static bool may_skip_poll(pl_loop *loop)
 
 static int wait_for_io(pl_loop *loop, int64_t timeout_ns)
 {
+    if (loop->simulation != NULL) {
+        return loop->simulation->poll(loop, timeout_ns);
+    }
     if (timeout_ns == 0 && may_skip_poll(loop)) {
         return 0;
     }
@@ -142,6 +153,9 @@ static int run_timers_phase(pl_loop *loop, size_t due_timers)
 {
     loop->phase = PL_PHASE_TIMERS;
     if (due_timers > 0 && pl_dispatch_batch(loop, &loop->ready, due_timers) < 0) {
+        return -1;
+    }
+    if (loop->simulation != NULL && loop->simulation->before_timeouts(loop) < 0) {
         return -1;
     }
     return pl_timeouts_run(loop);
