@@ -4,6 +4,8 @@
 #include "loop/timers.h"
 #include "loop/watch.h"
 #include "parts.h"
+#include "pool/job.h"
+#include "pool/pool.h"
 #include "simulation/simulation.h"
 
 static const int64_t LONGEST_WAIT_NS = PL_NS_PER_S * 3600, END_OF_TIME_NS = INT64_MAX / 2;
@@ -68,7 +70,9 @@ static void on_schedule(pl_observer *observer, pl_handle *handle)
 {
     pl_simulator *self = (pl_simulator *)observer->owner;
     pl_queue queue = handle->op->queue;
-    if (queue == PL_QUEUE_TIMEOUT || queue == PL_QUEUE_INTERVAL || queue == PL_QUEUE_POOL) {
+    bool is_wanted = queue == PL_QUEUE_TIMEOUT || queue == PL_QUEUE_INTERVAL ||
+                     queue == PL_QUEUE_POOL || queue == PL_QUEUE_READY;
+    if (is_wanted && self->loop->thread == PyThread_get_thread_ident()) {
         relay(self, self->shared->names._on_schedule, handle);
     }
 }
@@ -157,6 +161,19 @@ static PyObject *is_from_thread(pl_simulator *self, PyObject *object)
     return handle == NULL ? NULL : PyBool_FromLong(handle->is_threadsafe);
 }
 
+static PyObject *is_slow_job(pl_simulator *self, PyObject *object)
+{
+    PL_LOCK(self->loop);
+    pl_handle *handle = cast_handle(self, object);
+    if (handle == NULL) {
+        return NULL;
+    }
+    pl_pool_state *pool = self->loop->state->parts[PL_PART_POOL];
+    PyObject *job = handle->args[0];
+    return PyBool_FromLong(job != NULL && Py_IS_TYPE(job, pool->job_type) &&
+                           ((pl_job *)job)->kind->is_slow);
+}
+
 static PyObject *next_timers(pl_simulator *self, PyObject *unused)
 {
     PL_LOCK(self->loop);
@@ -199,6 +216,12 @@ static PyObject *get_is_busy(pl_simulator *self, void *unused)
 {
     PL_LOCK(self->loop);
     return PyBool_FromLong(pl_loop_is_busy(self->loop));
+}
+
+static PyObject *get_pool_jobs(pl_simulator *self, void *unused)
+{
+    PL_LOCK(self->loop);
+    return PyLong_FromSsize_t(pl_pool_outstanding(self->loop));
 }
 
 static PyObject *simulator_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -245,6 +268,7 @@ static void simulator_dealloc(PyObject *self)
 static PyMethodDef methods[] = {
     {"follow", PL_METHOD(follow), METH_O, NULL},
     {"is_from_thread", PL_METHOD(is_from_thread), METH_O, NULL},
+    {"is_slow_job", PL_METHOD(is_slow_job), METH_O, NULL},
     {"make_ready", PL_METHOD(make_ready), METH_O, NULL},
     {"move_to", PL_METHOD(move_to), METH_O, NULL},
     {"next_timers", PL_METHOD(next_timers), METH_NOARGS, NULL},
@@ -260,6 +284,7 @@ static PyMethodDef methods[] = {
 static PyGetSetDef attributes[] = {
     {"is_busy", (getter)get_is_busy, NULL, NULL, NULL},
     {"now_ns", (getter)get_now_ns, NULL, NULL, NULL},
+    {"pool_jobs", (getter)get_pool_jobs, NULL, NULL, NULL},
     {0},
 };
 

@@ -15,6 +15,9 @@ class Simulation:
     @property
     def is_busy(self) -> bool:
         """Whether the loop has work ready, or is stopping."""
+    @property
+    def pool_jobs(self) -> int:
+        """How many of the loop's pool jobs have not finished."""
     def move_to(self, time_ns: int, /) -> None:
         """Move the clock forward. An earlier time is ignored."""
     def set_flowing(self, flows: bool, /) -> None:
@@ -25,6 +28,8 @@ class Simulation:
         """Empty the ready queue. For _on_poll() only."""
     def make_ready(self, handle: Handle, /) -> None: ...
     def is_from_thread(self, handle: Handle, /) -> bool: ...
+    def is_slow_job(self, handle: Handle, /) -> bool:
+        """Whether this is a pool job that may take only half of the threads."""
     def follow(self, wanted: bool, /) -> None:
         """Set whether _on_begin(), _on_end(), _on_schedule() and _on_timeouts() are called."""
     def next_timers(self) -> tuple[float, int]:

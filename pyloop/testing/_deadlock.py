@@ -25,7 +25,9 @@ def _natural_order(task: asyncio.Task[Any]) -> str:
 
 def deadlock(loop: asyncio.AbstractEventLoop) -> DeadlockError:
     """Return the error, with the stack of each of the loop's tasks."""
-    lines = [f"deadlock at {loop.time():g} s of virtual time: nothing can run and no timer is set\n"]
+    lines = [
+        f"deadlock at {loop.time():g} s of virtual time: nothing can run and no timer is set\n"
+    ]
     for task in sorted(asyncio.all_tasks(loop), key=_natural_order):
         lines.append(f"\nTask {task.get_name()!r} is waiting (most recent call last):\n")
         lines += traceback.StackSummary.extract(_frames(task.get_coro())).format()

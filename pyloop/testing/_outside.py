@@ -38,9 +38,11 @@ class Outside:
 
     def has_jobs(self) -> bool:
         """Whether a thread or a process is working for the loop. Ask before polling."""
-        return not _JOB_KINDS.isdisjoint(self._loop._holds.values()) or _anyio_is_working(
-            self._loop
-        )
+        return self._simulation.pool_jobs > 0 or self.has_jobs_beside_pool()
+
+    def has_jobs_beside_pool(self) -> bool:
+        holds = self._loop._holds
+        return not _JOB_KINDS.isdisjoint(holds.values()) or _anyio_is_working(self._loop)
 
     def has_peers(self, ready: Container[_core.Handle] = ()) -> bool:
         """Whether a watcher that is not `ready` waits for something outside the loop."""
@@ -50,10 +52,13 @@ class Outside:
             for endpoint, _, handle in self._waiting
         )
 
-    def has_bytes_in_flight(self) -> bool:
+    def has_bytes_in_flight(self, ready: Container[_core.Handle] = ()) -> bool:
         """Whether the kernel has yet to deliver something to a reader. Ask before polling."""
         self._survey()
-        return any(reads and self._peers.is_owed(endpoint) for endpoint, reads, _ in self._waiting)
+        return any(
+            reads and handle not in ready and self._peers.is_owed(endpoint)
+            for endpoint, reads, handle in self._waiting
+        )
 
     def _unwatched(self) -> Iterable[int]:
         transports = self._loop._transports.values()  # type: ignore[attr-defined]
