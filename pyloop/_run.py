@@ -85,6 +85,7 @@ def _wind_down(loop: Loop) -> None:
     """Let tasks and generators clean up, without running any more of the script."""
     if asyncio.all_tasks(loop) or loop._needs_shutdown():
         loop._drop_node_work()
+        _core.drop_pool_jobs(loop)
         cancel_all_tasks(loop)
         loop.run_until_complete(loop.shutdown_asyncgens())
         loop.run_until_complete(loop.shutdown_default_executor())

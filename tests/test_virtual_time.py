@@ -124,8 +124,9 @@ async def run_child():
         lambda: anyio.to_thread.run_sync(time.sleep, 0.02),
         lambda: anyio.to_thread.run_sync(time.sleep, 0.02, limiter=anyio.CapacityLimiter(1)),
         lambda: pyloop.queue_work(time.sleep, 0.02),
+        run_child,
     ],
-    ids=["executor", "anyio", "anyio-limiter", "pool"],
+    ids=["executor", "anyio", "anyio-limiter", "pool", "subprocess"],
 )
 def test_jobs_run_at_real_speed_and_then_the_clock_jumps_again(work):
     async def main():

@@ -12,22 +12,10 @@
 enum { EXTRA_PENDING_PASSES = 8, EMPTY_POLLS_BEFORE_PACING = 256 };
 static const int64_t POLL_PACE_NS = 50000, LONGEST_WAIT_NS = PL_NS_PER_S * 24 * 3600;
 
-static bool has_ready_work(const pl_loop *loop)
-{
-    return loop->ready.size > 0 || loop->immediate_references > 0 || loop->pending.size > 0 ||
-           loop->closing.size > 0 || loop->ticks.size > 0 || loop->microtasks.size > 0 ||
-           loop->after_drain != NULL || loop->fatal_error != NULL;
-}
-
-bool pl_loop_is_busy(const pl_loop *loop)
-{
-    return has_ready_work(loop) || loop->stopping;
-}
-
 /* Whether anything referenced is left, or -1. */
 static int is_alive(pl_loop *loop)
 {
-    if (loop->references > 0 || has_ready_work(loop)) {
+    if (loop->references > 0 || pl_loop_has_ready_work(loop)) {
         return 1;
     }
     return pl_truth(
@@ -155,10 +143,8 @@ static int run_timers_phase(pl_loop *loop, size_t due_timers)
     if (due_timers > 0 && pl_dispatch_batch(loop, &loop->ready, due_timers) < 0) {
         return -1;
     }
-    if (loop->simulation != NULL && loop->simulation->before_timeouts(loop) < 0) {
-        return -1;
-    }
-    return pl_timeouts_run(loop);
+    int wanted = loop->simulation == NULL ? 1 : loop->simulation->before_timeouts(loop);
+    return wanted <= 0 ? wanted : pl_timeouts_run(loop);
 }
 
 static int iterate(pl_loop *loop, bool until_idle)

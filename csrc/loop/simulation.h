@@ -12,11 +12,14 @@ typedef struct pl_simulation {
     /* Stands in for poll. The timeout is 0 if the loop has work or is about to end. Otherwise it
      * is the real time that observers allow, or PL_NEVER, and takes no account of timers. */
     int (*poll)(pl_loop *loop, int64_t timeout_ns);
-    /* Comes straight before each pass over Node's timers. */
+    /* Comes straight before each pass over Node's timers, and says whether to make it. */
     int (*before_timeouts)(pl_loop *loop);
 } pl_simulation;
 
 /* Whether the next poll must not wait. */
-bool pl_loop_is_busy(const pl_loop *loop);
+static inline bool pl_loop_is_busy(const pl_loop *loop)
+{
+    return pl_loop_has_ready_work(loop) || loop->stopping;
+}
 
 #endif

@@ -10,11 +10,11 @@
 
 static const int64_t LONGEST_WAIT_NS = PL_NS_PER_S * 3600, END_OF_TIME_NS = INT64_MAX / 2;
 
-/* Calls a method of the subclass, with one argument or, given NULL, none. */
+/* Calls a method of the subclass, with one argument or, given NULL, none. Returns its truth. */
 static int tell(pl_simulator *self, PyObject *method, PyObject *argument)
 {
     PyObject *args[] = {Py_NewRef(self), argument};
-    int status = pl_discard(pl_loop_call_method(self->loop, method, args, argument ? 2 : 1));
+    int status = pl_truth(pl_loop_call_method(self->loop, method, args, argument ? 2 : 1));
     Py_DECREF(self);
     return status;
 }
@@ -32,14 +32,17 @@ static int on_poll(pl_loop *loop, int64_t timeout_ns)
     int status = timeout == NULL ? -1 : tell(self, self->shared->names._on_poll, timeout);
     self->is_polling = false;
     Py_XDECREF(timeout);
-    return status;
+    return status < 0 ? -1 : 0;
 }
 
 static int before_timeouts(pl_loop *loop)
 {
     pl_simulator *self = simulator_of(loop);
-    bool is_wanted = self->is_following && pl_agenda_size(&loop->timeout_lists) > 0;
-    return is_wanted ? tell(self, self->shared->names._on_timeouts, NULL) : 0;
+    if (!self->is_following || pl_agenda_size(&loop->timeout_lists) == 0) {
+        return 1;
+    }
+    bool will_wait = !pl_loop_is_busy(loop) && loop->immediates.size == 0 && loop->references > 0;
+    return tell(self, self->shared->names._on_timeouts, will_wait ? Py_True : Py_False);
 }
 
 /* An observer cannot raise, so an error ends the run after the current callback. */

@@ -1,11 +1,16 @@
-"""Tools for testing asynchronous code."""
+"""Tools for testing asynchronous code: virtual time, and a search for races."""
 
 from pyloop.testing._deadlock import DeadlockError
+from pyloop.testing._exploration import Exploration
+from pyloop.testing._explore import ReplayError, explore
 from pyloop.testing._virtual import advance, new_virtual_loop, real_time, settle, spend
 
 __all__ = [
     "DeadlockError",
+    "Exploration",
+    "ReplayError",
     "advance",
+    "explore",
     "new_virtual_loop",
     "real_time",
     "settle",

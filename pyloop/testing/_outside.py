@@ -32,6 +32,9 @@ class Outside:
         self._loop = loop
         self._simulation = simulation
         self.sockets: WeakSet[Any] = WeakSet()  # those that the loop's sock_*() calls have used
+        # Inodes that has_peers() has waited for, less those whose peer has joined the loop since.
+        self.strangers: set[int] = set()
+        self._outside: list[tuple[Endpoint, _core.Handle]] = []
         self._surveyed: object = None
         self._peers = Peers([])
         self._waiting: list[tuple[Endpoint, bool, _core.Handle]] = []
@@ -47,10 +50,13 @@ class Outside:
     def has_peers(self, ready: Container[_core.Handle] = ()) -> bool:
         """Whether a watcher that is not `ready` waits for something outside the loop."""
         self._survey()
-        return any(
-            handle not in ready and not self._peers.is_inside(endpoint)
-            for endpoint, _, handle in self._waiting
-        )
+        outside = {end.inode for end, handle in self._outside if handle not in ready}
+        self.strangers |= outside
+        return bool(outside)
+
+    def has_watchers(self) -> bool:
+        self._survey()
+        return bool(self._waiting)
 
     def has_bytes_in_flight(self, ready: Container[_core.Handle] = ()) -> bool:
         """Whether the kernel has yet to deliver something to a reader. Ask before polling."""
@@ -61,7 +67,7 @@ class Outside:
         )
 
     def _unwatched(self) -> Iterable[int]:
-        transports = self._loop._transports.values()  # type: ignore[attr-defined]
+        transports = self._loop._open_transports()
         files = [
             each.get_extra_info("socket") or each.get_extra_info("pipe") for each in transports
         ]
@@ -84,3 +90,6 @@ class Outside:
             for fd, reads, is_referenced, handle in watches
             if fd in found and (is_referenced or found[fd].is_socket)
         ]
+        inside = {end.inode for end in found.values() if self._peers.is_inside(end)}
+        self.strangers -= inside
+        self._outside = [(end, each) for end, _, each in self._waiting if end.inode not in inside]
