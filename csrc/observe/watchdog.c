@@ -24,7 +24,7 @@ static void begin_span(pl_watchdog *self, pl_moment now)
     self->span = now;
     self->span_began_ns = now.at_ns;
     self->spans++;
-    self->next_check_ns = pl_read_clock_ns(self->cheap_clock) + self->grain_ns;
+    self->next_check_ns = self->needs_sampler ? 0 : pl_read_clock_ns(self->cheap_clock) + self->grain_ns;
     pl_watchdog_unlock(self);
 }
 
@@ -204,7 +204,7 @@ void pl_watchdog_begin(pl_watchdog *self)
 
 void pl_watchdog_finish(pl_watchdog *self)
 {
-    if (self->thread == PyThreadState_Get() && !self->is_reporting) {
+    if (self->thread != NULL && pl_loop_runs_here(self->loop) && !self->is_reporting) {
         checkpoint(self, self->loop->current);
         end_turn(self);
     }

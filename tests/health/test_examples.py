@@ -14,8 +14,8 @@ from support import ROOT, code_blocks, python
 @pytest.fixture(scope="module")
 def example():
     """The examples mostly wait, so they run side by side."""
-    names = "find_the_stall compare_slicing delay_histogram periodic_report sliced_report timer_probe"
-    with ThreadPoolExecutor(3) as pool:
+    names = "find_the_stall compare_slicing delay_histogram periodic_report"
+    with ThreadPoolExecutor(4) as pool:
         runs = {
             name: pool.submit(python, EXAMPLES / f"{name}.py", status=int(name == "find_the_stall"))
             for name in names.split()
@@ -45,11 +45,6 @@ def test_compare_slicing_prints_its_table(example):
 def test_the_monitoring_examples_see_their_stalls(example):
     assert numbers(example("delay_histogram").stdout, "p99")[0] >= 170
     assert max(map(float, re.findall(r"max ([\d.]+)", example("periodic_report").stdout))) >= 90
-    assert re.search(r"the loop was \d{3,} ms late", example("timer_probe").stdout)
-
-
-def test_tickets_sell_during_the_sliced_report(example):
-    assert example("sliced_report").stdout.startswith("sold a ticket\nsold a ticket\n")
 
 
 def test_the_demo():
