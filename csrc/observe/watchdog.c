@@ -24,7 +24,8 @@ static void begin_span(pl_watchdog *self, pl_moment now)
     self->span = now;
     self->span_began_ns = now.at_ns;
     self->spans++;
-    self->next_check_ns = self->needs_sampler ? 0 : pl_read_clock_ns(self->cheap_clock) + self->grain_ns;
+    self->next_check_ns =
+        self->needs_sampler ? 0 : pl_read_clock_ns(self->cheap_clock) + self->grain_ns;
     pl_watchdog_unlock(self);
 }
 
@@ -119,26 +120,21 @@ static void report(pl_watchdog *self, PyObject *stretch)
     }
 }
 
-/* Reports the turn so far if its many short spans add up to a stall, and begins another. */
-static inline void end_turn(pl_watchdog *self)
+/* Reports the turn if its many short spans add up to a stall, and begins another. */
+static inline void end_turn(pl_watchdog *self, pl_moment ended)
 {
-    if (self->span.at_ns - self->turn.at_ns >= self->threshold_ns) {
-        report(self,
-               describe_stretch(self->turn, self->span, self->drain_ns, Py_None, self->samples));
+    if (ended.at_ns - self->turn.at_ns >= self->threshold_ns) {
+        report(self, describe_stretch(self->turn, ended, self->drain_ns, Py_None, self->samples));
     }
     begin_turn(self);
 }
 
-/* Tells each of a span's samples whose it is. */
-static void attribute(PyObject *fresh, PyObject *culprit)
+/* Keeps a short span's samples, each marked with whose it is, in case the turn grows long. */
+static void add_to_turn(pl_watchdog *self, PyObject *fresh, PyObject *culprit)
 {
-    for (Py_ssize_t i = 0; fresh != NULL && i < PyList_GET_SIZE(fresh); i++) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(fresh); i++) {
         PyList_SetItem(PyList_GET_ITEM(fresh, i), PL_SAMPLE_CULPRIT, Py_NewRef(culprit));
     }
-}
-
-static void add_to_turn(pl_watchdog *self, PyObject *fresh)
-{
     if (self->samples == NULL) {
         self->samples = Py_NewRef(fresh);
     } else if (PyList_SetSlice(self->samples, PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, fresh) < 0) {
@@ -152,28 +148,39 @@ static bool is_drained(const pl_handle *handle)
            (handle->op->queue == PL_QUEUE_TICK || handle->op->queue == PL_QUEUE_MICROTASK);
 }
 
-static void checkpoint(pl_watchdog *self, pl_handle *handle)
+/* Steals `fresh`. Reports the span that began at `began` if it was a stall. */
+static void review_span(pl_watchdog *self, pl_handle *handle, pl_moment began, PyObject *fresh)
 {
-    pl_moment began = self->span, now = read_moment(self);
-    bool is_stall = now.at_ns - began.at_ns >= self->threshold_ns;
-    PyObject *fresh = self->fresh, *culprit = NULL;
-    self->fresh = NULL;
-    begin_span(self, is_stall ? began : now);
-    self->is_reporting = true;
-    if ((is_stall || fresh != NULL) && !PL_SET(culprit, describe_culprit(self, handle))) {
+    pl_moment ended = self->span;
+    PyObject *culprit = describe_culprit(self, handle);
+    if (culprit == NULL) {
         handle_error(self);
-    } else if (is_stall) {
-        attribute(fresh, culprit);
-        end_turn(self);
-        report(self, describe_stretch(began, now, 0, culprit, fresh));
-    } else if (fresh != NULL) {
-        attribute(fresh, culprit);
-        add_to_turn(self, fresh);
+    } else if (fresh != NULL && ended.at_ns - began.at_ns < self->threshold_ns) {
+        add_to_turn(self, fresh, culprit);
+    } else {
+        end_turn(self, began);
+        report(self, describe_stretch(began, ended, 0, culprit, fresh));
     }
-    self->drain_ns += !is_stall && is_drained(handle) ? now.at_ns - began.at_ns : 0;
-    self->is_reporting = false;
     Py_XDECREF(culprit);
     Py_XDECREF(fresh);
+}
+
+/* Ends the span, with `handle` or else between callbacks. */
+static void checkpoint(pl_watchdog *self, pl_handle *handle)
+{
+    pl_moment began = self->span;
+    PyObject *fresh = self->fresh;
+    self->fresh = NULL;
+    begin_span(self, read_moment(self));
+    int64_t lasted_ns = self->span.at_ns - began.at_ns;
+    if (lasted_ns < self->threshold_ns && is_drained(handle)) {
+        self->drain_ns += lasted_ns;
+    }
+    if (lasted_ns >= self->threshold_ns || fresh != NULL) {
+        self->is_reporting = true;
+        review_span(self, handle, began, fresh);
+        self->is_reporting = false;
+    }
     set_kept(self, NULL);
     if (self->needs_sampler && !self->is_stopped) {
         self->needs_sampler = false;
@@ -206,7 +213,7 @@ void pl_watchdog_finish(pl_watchdog *self)
 {
     if (self->thread != NULL && pl_loop_runs_here(self->loop) && !self->is_reporting) {
         checkpoint(self, self->loop->current);
-        end_turn(self);
+        end_turn(self, self->span);
     }
     set_thread(self, NULL);
 }
@@ -222,7 +229,7 @@ static int64_t on_prepare(pl_observer *observer, pl_loop *loop)
     if (is_check_due(self)) {
         checkpoint(self, NULL);
     }
-    end_turn(self);
+    end_turn(self, self->span);
     return PL_NEVER;
 }
 

@@ -66,11 +66,11 @@ static bool await_long_turn(request *wanted)
 
 static int add_sample(pl_watchdog *self, PyObject *sample)
 {
-    if (self->fresh == NULL && !PL_SET(self->fresh, PyList_New(0))) {
-        return -1;
+    if (self->fresh == NULL) {
+        self->fresh = PyList_New(0);
     }
     self->next_check_ns = 0;
-    return PyList_Append(self->fresh, sample);
+    return self->fresh == NULL ? -1 : PyList_Append(self->fresh, sample);
 }
 
 /* While the other threads halt. */

@@ -13,7 +13,9 @@ def start_reporting() -> None:
 
     def report() -> None:
         period = delay.take()
-        print(f"loop delay: p99 {period.percentile(99) / 1e6:.2f} ms, max {period.max / 1e6:.2f} ms")
+        print(
+            f"loop delay: p99 {period.percentile(99) / 1e6:.2f} ms, max {period.max / 1e6:.2f} ms"
+        )
 
     pyloop.set_interval(report, PERIOD_MS).unref()
 

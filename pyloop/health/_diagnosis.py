@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     frames: Sequence[_frames.Frame] = ()
     context: Context | None = None
     task: asyncio.Task[Any] | None = None
-    culprit: tuple[Any, ...] = ()
+    culprit: tuple[Any, ...] | None = None
 
 
 class Stretch(NamedTuple):
@@ -85,7 +85,7 @@ def _cause(stretch: Stretch, weighted: list[tuple[Sample, int]]) -> Cause:
 def diagnose(stretch: Stretch, variables: Variables) -> Stall:
     weighted = _weigh(stretch)
     sample = _most_telling(weighted)
-    culprit = Culprit(*(stretch.culprit or sample.culprit))
+    culprit = Culprit(*(stretch.culprit or sample.culprit or ()))
     target = _frames.unwrap(culprit.callback)
     place = _frames.own_frame(sample.frames) or _frames.definition(target)
     task = sample.task or getattr(culprit.callback, "__self__", None)

@@ -35,7 +35,9 @@ def serve(log, *command, env=(), address=r"http://(127\.0\.0\.1:\d+)"):
         subprocess.Popen(command, stdout=file, stderr=file, env=environment) as process,
     ):
         try:
-            found = wait_for(lambda: re.search(address, log.read_text()) or process.poll() is not None)
+            found = wait_for(
+                lambda: re.search(address, log.read_text()) or process.poll() is not None
+            )
             assert process.poll() is None, log.read_text()
             yield f"http://{found[1]}"
         finally:

@@ -39,7 +39,9 @@ def test_prometheus_gets_a_cumulative_histogram_times_stalls_and_the_pool():
         pyloop.run(main())
         assert value("stalls_total", cause="blocking") == len(collector.stalls) >= 1
         assert value("stalls_total", cause="flood") == 0
-        assert value("busy_seconds_total") >= 0.3 <= value("stalled_seconds_total", cause="blocking")
+        assert (
+            value("busy_seconds_total") >= 0.3 <= value("stalled_seconds_total", cause="blocking")
+        )
         assert value("idle_seconds_total") > 0
         count = value("delay_seconds_count")
         assert count == value("delay_seconds_bucket", le="+Inf") >= 34

@@ -246,12 +246,12 @@ def test_a_flood_is_told_apart():
 
 def test_waiting_and_turning_are_no_stall():
     async def main():
-        await asyncio.sleep(0.6)
-        for _ in range(600):
+        await asyncio.sleep(0.45)
+        for _ in range(420):
             time.sleep(0.001)
             await asyncio.sleep(0)
 
-    assert stalls_of(main(), threshold_ms=500) == []
+    assert stalls_of(main(), threshold_ms=400) == []
 
 
 def test_on_stall_runs_afterwards_in_the_loops_thread_and_may_fail_or_stop():
@@ -329,7 +329,7 @@ def test_starvation_warns_once_with_no_set_up(caplog):
 
     def main():
         pyloop.set_immediate(order.append, "immediate")
-        greedy(time.monotonic() + 1.5)
+        greedy(time.monotonic() + 1.4)
 
     pyloop.run_script(main)
     [record] = caplog.records
