@@ -1,16 +1,58 @@
-"""Taking over the calling thread for one run."""
+"""Taking over the calling thread for one run.
+
+A Jupyter kernel runs each cell inside its own event loop. That loop is set aside for the run and
+stands still meanwhile, as it does during any cell that computes.
+"""
 
 import asyncio
+import signal
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+
+def ipython_shell() -> Any:
+    """Return the IPython shell that this process runs, or None. IPython is never imported."""
+    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    return None if get_ipython is None else get_ipython()
+
+
+def _is_kernels(loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether cells run in this loop: the kernel's own, or that of a subshell's thread."""
+    kernel = getattr(ipython_shell(), "kernel", None)
+    return kernel is not None and any(
+        getattr(getattr(owner, "io_loop", None), "asyncio_loop", None) is loop
+        for owner in (kernel, threading.current_thread())
+    )
+
+
+def _set_aside(loop: asyncio.AbstractEventLoop, restore: ExitStack) -> None:
+    if (task := asyncio.current_task(loop)) is not None:
+        asyncio._leave_task(loop, task)
+        restore.callback(asyncio._enter_task, loop, task)
+    asyncio._set_running_loop(None)
+    restore.callback(asyncio._set_running_loop, loop)
+    if threading.current_thread() is threading.main_thread():
+        # In a cell that awaits, the kernel answers SIGINT through its loop, which cannot turn now.
+        restore.callback(
+            signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
+        )
+        # A run that adds a signal handler takes the wake-up descriptor, and clears it at the end.
+        wakeup_fd = signal.set_wakeup_fd(-1)
+        signal.set_wakeup_fd(wakeup_fd)
+        restore.callback(signal.set_wakeup_fd, wakeup_fd)
 
 
 @contextmanager
 def own_thread(function: str) -> Iterator[None]:
-    """Refuse to start inside another loop, and leave no current event loop behind."""
-    if asyncio._get_running_loop() is not None:
+    """Refuse to start inside any loop but a kernel's, and leave no other loop current."""
+    outer = asyncio._get_running_loop()
+    if outer is not None and not _is_kernels(outer):
         raise RuntimeError(f"pyloop.{function}() cannot be called from a running event loop")
-    try:
+    with ExitStack() as restore:
+        restore.callback(asyncio.set_event_loop, outer)
+        if outer is not None:
+            _set_aside(outer, restore)
         yield
-    finally:
-        asyncio.set_event_loop(None)
