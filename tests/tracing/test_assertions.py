@@ -214,3 +214,10 @@ def test_a_trace_of_another_kind_of_loop_vouches_for_nothing():
 def test_claims_that_mean_nothing_are_refused(t, error, claim):
     with pytest.raises(error):
         getattr(t, claim[0])(*claim[1:])
+
+
+def test_virtual_time_does_not_hide_a_blocking_call():
+    with trace() as t:
+        pyloop.run_script(time.sleep, 0.03, virtual_time=True)
+    assert t.events[0].duration_ms == 0
+    assert "but sleep took" in failure(t.assert_no_callback_longer_than, 20)[0]

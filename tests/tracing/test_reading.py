@@ -73,8 +73,9 @@ def test_rows_make_a_data_frame(t):
     assert frame.lag_ms.dtype == float
 
 
-def test_chrome_slices_never_overlap_and_each_arrow_joins_cause_to_effect(tmp_path):
-    t = record()
+@pytest.mark.parametrize("virtual_time", [False, True])
+def test_chrome_slices_are_apart_and_arrows_join_cause_to_effect(tmp_path, virtual_time):
+    t = record(virtual_time=virtual_time)
     t.save(tmp_path / "trace.json")
     items = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     kinds = {kind: [item for item in items if item["ph"] == kind] for kind in "MXisf"}

@@ -418,3 +418,54 @@ def test_finalizers_may_mark_schedule_and_stop_while_it_records():
         assert traces[0].marks.count("gone") >= 300
         assert len(traces[0].filter(name="step")) == 301
     """)
+
+
+def test_promises_and_pool_work_are_named_and_placed():
+    @pyloop.async_function
+    async def flow():
+        await pyloop.queue_work(mark, str(here()))
+        mark("resumed")
+
+    t = traced(lambda: flow())
+    resumed = one(t, mark="resumed")
+    completion = t.events[resumed.cause]
+    assert (resumed.name, resumed.queue, resumed.lineno) == ("flow", "microtask", int(t.marks[0]))
+    assert (completion.queue, completion.lineno, completion.cause) == ("pool", resumed.lineno, 0)
+
+
+def test_virtual_time_shows_as_such():
+    async def main():
+        await asyncio.sleep(3600)
+        time.sleep(0.03)
+        pyloop.testing.spend(2)
+        mark("done")
+
+    with trace() as t:
+        pyloop.run(main(), virtual_time=True)
+    timer, step = one(t, queue="timer"), one(t, mark="done")
+    assert (timer.scheduled_ms, timer.due_ms, timer.began_ms) == (0, 3_600_000, 3_600_000)
+    assert (t.waits[0].began_ms, t.waits[0].ended_ms) == (0, 3_600_000)
+    assert step.duration_ms == 2000
+    assert step.real_ms >= 30
+
+
+def test_traces_do_not_leak():
+    python("""
+        import asyncio, functools, gc, sys, pyloop
+        async def main():
+            loop = asyncio.get_running_loop()
+            for _ in range(20):
+                loop.call_soon(functools.partial(pyloop.mark, "A" * 50))
+                loop.call_later(9, [].clear).cancel()
+                await asyncio.create_task(asyncio.sleep(0))
+        def blocks(rounds):
+            for _ in range(rounds):
+                with pyloop.trace() as t, pyloop.trace(limit=30):
+                    pyloop.run(main())
+                assert t.events
+            gc.collect()
+            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+            return sys.getallocatedblocks(), sys.getrefcount(main.__code__)
+        before, after = blocks(30), blocks(100)
+        assert after[0] - before[0] < 100 and after[1] == before[1], (before, after)
+    """)
