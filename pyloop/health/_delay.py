@@ -8,6 +8,7 @@ from pyloop import _core
 from pyloop._observers import Subscription
 from pyloop.health._histogram import DelaySnapshot, DelayStatistics
 from pyloop.health._periods import to_ns
+from pyloop.health._subscribing import subscribe
 
 
 class DelayMonitor(DelayStatistics):
@@ -29,7 +30,7 @@ class DelayMonitor(DelayStatistics):
         with self._switching:
             if self._subscription is not None:
                 return False
-            self._subscription = Subscription(self._sampler)
+            self._subscription = subscribe(self._sampler, stacklevel=2)
             return True
 
     def disable(self) -> bool:

@@ -14,12 +14,12 @@ from typing import Any, Self
 
 from pyloop import _core
 from pyloop._loop import Loop
-from pyloop._observers import Subscription
 from pyloop.health import _frames
 from pyloop.health._diagnosis import Stretch, Variables, chosen_values, diagnose, read_sample
 from pyloop.health._ledger import Ledger, logger
 from pyloop.health._periods import to_ns
 from pyloop.health._stall import BlockingLine, Stall
+from pyloop.health._subscribing import subscribe
 
 # A sampler ends at once unless a logging handler holds it up, and it is safe to leave behind.
 JOIN_SECONDS = 1.0
@@ -132,7 +132,7 @@ class Watch:
         self._ledger = Ledger()
         self._on_stall = self._ledger.log if on_stall is None else on_stall
         lookout = Lookout(threshold_ms, self._hear, _check_variables(context_vars))
-        self._subscription = Subscription(lookout)
+        self._subscription = subscribe(lookout, stacklevel=3)
 
     def _hear(self, stall: Stall) -> None:
         self._ledger.add(stall)

@@ -318,6 +318,16 @@ def test_bad_arguments_are_named(monkeypatch):
         pyloop.health.watch_from_environment()
 
 
+@pytest.mark.parametrize("start", [pyloop.watch, pyloop.monitor_event_loop_delay])
+def test_another_kind_of_loop_gets_a_warning(start, monkeypatch):
+    async def main():
+        with pytest.warns(RuntimeWarning, match="not a pyloop"), start():
+            pass
+
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    asyncio.run(main())
+
+
 def test_starvation_warns_once_with_no_set_up(caplog):
     order = []
 
