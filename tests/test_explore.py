@@ -21,7 +21,7 @@ from pyloop.testing import (
     DeadlockError,
     ReplayError,
     _explore,
-    _explored,
+    _explored_clock,
     advance,
     explore,
     spend,
@@ -383,7 +383,7 @@ def test_a_silent_peer_outside_the_loop_makes_the_search_incomplete():
 
 @pytest.mark.parametrize("submit", [asyncio.to_thread, pyloop.queue_work])
 def test_a_job_that_waits_for_the_loop_ends_the_search(submit, monkeypatch):
-    monkeypatch.setattr(_explored, "PATIENCE_S", 0.02)
+    monkeypatch.setattr(_explored_clock, "PATIENCE_S", 0.02)
 
     async def main():
         event = threading.Event()
@@ -391,7 +391,7 @@ def test_a_job_that_waits_for_the_loop_ends_the_search(submit, monkeypatch):
         mark(str(await submit(event.wait)))
 
     result = explore(main)
-    assert (result.orders, result.gaps) == ({("True",)}, (_explored.STALLED,))
+    assert (result.orders, result.gaps) == ({("True",)}, (_explored_clock.STALLED,))
 
 
 def test_errors_and_deadlocks_are_raised():

@@ -13,7 +13,8 @@ from typing import Any
 from pyloop._nesting import own_thread
 from pyloop._run import run_on, run_script_on
 from pyloop.testing._exploration import Exploration, Order
-from pyloop.testing._explored import STALLED, ExploredLoop
+from pyloop.testing._explored_clock import STALLED
+from pyloop.testing._explored_loop import ExploredLoop
 from pyloop.testing._timeline import MAX_POINTS, TICKS_PER_S, Chooser, Timeline
 from pyloop.tracing import trace
 

@@ -1,4 +1,4 @@
-"""One explored run: a virtual loop whose lags come from a Timeline, and which reports to it.
+"""The clock of an explored run: its lags come from a Timeline, to which it reports.
 
 Each place where the loop's order depends on the time asks the timeline first, in a way that
 settles what the core then does with the same times.
@@ -10,7 +10,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable
-from contextvars import Context
 from typing import Any
 
 from pyloop import _core
@@ -19,9 +18,8 @@ from pyloop._phases import QUEUES, Queue
 from pyloop._pool import thread_pool_stats
 from pyloop.testing._clock import END_OF_TIME, MILLISECOND, NEVER, VirtualClock
 from pyloop.testing._completions import Completions, Workers
-from pyloop.testing._reading import Reading, is_finite_time, moment_of
-from pyloop.testing._timeline import TICK_NS, TICKS_PER_S, Moment, Timeline
-from pyloop.testing._virtual import VirtualLoop
+from pyloop.testing._reading import Reading, moment_of
+from pyloop.testing._timeline import TICK_NS, Moment, Timeline
 
 PATIENCE_S = 5.0  # how long the loop is held still for a job to finish in earnest
 STALLED = "a job did not finish while the loop was held still for it"
@@ -305,54 +303,3 @@ class ExploringClock(VirtualClock):
         """Stop holding a handle, and return its source if it was really ready."""
         self.loop._holds.pop(handle, None)
         return self._held.pop(handle, None)
-
-
-class ExploredLoop(VirtualLoop):
-    """Its first run is the explored one. Later ones only clean up."""
-
-    _clock: ExploringClock
-
-    def __init__(self, timeline: Timeline, max_lag: int, on_end: Callable[[], None]) -> None:
-        super().__init__(lambda loop: ExploringClock(loop, timeline, max_lag))
-        self._on_end: Callable[[], None] | None = on_end
-
-    def run_forever(self) -> None:
-        on_end, self._on_end = self._on_end, None
-        try:
-            super().run_forever()
-        finally:
-            if on_end is not None:
-                on_end()
-                self._clock.let_go()
-
-    def call_later(  # type: ignore[override]
-        self, delay: float, callback: Any, *args: Any, context: Context | None = None
-    ) -> asyncio.TimerHandle:
-        if not is_finite_time(delay):
-            return super().call_later(delay, callback, *args, context=context)
-        return self.call_at(self.time() + delay, callback, *args, context=context)
-
-    def call_at(  # type: ignore[override]
-        self, when: float, callback: Any, *args: Any, context: Context | None = None
-    ) -> asyncio.TimerHandle:
-        if not (self._clock.is_exploring and is_finite_time(when)):
-            return super().call_at(when, callback, *args, context=context)
-        timeline = self._clock.timeline
-        moment = moment_of(when, timeline)
-        when = timeline.time_of(moment) / TICKS_PER_S
-        timer = super().call_at(when, callback, *args, context=context)
-        self._clock.note_timer(timer, moment)
-        return timer
-
-    def run_in_executor(  # type: ignore[override]
-        self, executor: Any, func: Callable[..., Any], *args: Any
-    ) -> asyncio.Future[Any]:
-        if not self._clock.is_exploring:
-            return super().run_in_executor(executor, func, *args)
-        if executor is None:
-            if self._default_executor is None:
-                self.set_default_executor(concurrent.futures.ThreadPoolExecutor())
-            executor = self._default_executor
-        future = self.create_future()
-        self._clock.add_executor_job(executor, (executor.submit(func, *args), future))
-        return future
