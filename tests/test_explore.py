@@ -265,7 +265,7 @@ def test_comparisons_of_the_clock_go_both_ways():
     assert "loop.time()" in explore(partial(main, lambda seconds: seconds * 2)).gaps[0]
 
 
-KINDS = ["timeout", "timer", "immediate", "soon", "tick", "stat", "thread", "clear"]
+KINDS = ["timeout", "timer", "immediate", "soon", "tick", "stat", "thread", "clear", "refresh"]
 STEPS = st.lists(
     st.tuples(st.sampled_from(KINDS), st.integers(0, 3), st.integers(-1, 2)), min_size=2, max_size=4
 )
@@ -293,6 +293,7 @@ def script_of(steps):
                 "stat": lambda: fs.stat(__file__, callback=callback),
                 "thread": lambda: loop.run_in_executor(None, int).add_done_callback(callback),
                 "clear": lambda: timeouts and timeouts.pop(0).cancel(),
+                "refresh": lambda: timeouts and timeouts.pop(0).refresh(),
             }[kind]()
 
         run(-1)
@@ -330,6 +331,11 @@ def test_a_failed_assertion_gives_the_order_and_its_token():
         result.assert_always_before("i", "t")
     with pytest.raises(UnknownLabelError, match="'x'"):
         result.assert_always_before("i", "x")
+
+
+def test_a_notebook_shows_labels_as_text():
+    page = explore(lambda: mark("<b>a</b>"))._repr_html_()
+    assert "&lt;b&gt;a" in page and "<b>a" not in page
 
 
 def test_repeated_labels_are_no_race():

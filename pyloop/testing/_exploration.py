@@ -88,6 +88,11 @@ class Exploration:
         state = "complete" if self.complete else f"incomplete ({'; '.join(self.gaps)})"
         return f"<Exploration: {len(self.tokens)} orders in {self.runs} runs, {state}>"
 
+    def _repr_html_(self) -> str:
+        from pyloop.notebook import exploration_html
+
+        return exploration_html(self)
+
     def __str__(self) -> str:
         lines = [repr(self)[1:-1], *(f"  {' '.join(order)}" for order in sorted(self.tokens))]
         if self.races:
