@@ -131,6 +131,11 @@ class DelayStatistics:
     def __str__(self) -> str:
         return self.report()
 
+    def _repr_html_(self) -> str:
+        from pyloop.notebook import histogram_html
+
+        return histogram_html(self)
+
     def __repr__(self) -> str:
         frozen = self.snapshot()
         figures = "".join(f" {name}={ms:.2f}ms" for name, ms in frozen.summary().items())

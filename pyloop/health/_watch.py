@@ -170,6 +170,11 @@ class Watch:
     def __str__(self) -> str:
         return self.report()
 
+    def _repr_html_(self) -> str:
+        from pyloop.notebook import stalls_html
+
+        return stalls_html(self)
+
     def __repr__(self) -> str:
         return f"<Watch threshold_ms={self.threshold_ms:g} stalls={self.count}>"
 

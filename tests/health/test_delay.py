@@ -61,6 +61,7 @@ def test_verdict_follows_p99(p99_ms, verdict):
     histogram = DelaySnapshot.of([0] * 98 + [int(p99_ms * MS), 5000 * MS])
     assert histogram.verdict() == verdict
     assert f"{verdict}: p99" in histogram.report()
+    assert verdict in histogram._repr_html_().lower()
 
 
 def test_an_empty_histogram_makes_up_no_values():

@@ -52,8 +52,8 @@ def receiving():
 
 
 def looping():
-    end = time.monotonic() + 0.2
-    while time.monotonic() < end: pass  # here  # fmt: skip  # noqa: E701
+    end = time.thread_time() + 0.15
+    while time.thread_time() < end: pass  # here  # fmt: skip  # noqa: E701
 
 
 def matching():
@@ -296,6 +296,7 @@ def test_logging_is_grouped_by_line_and_rate_limited(caplog, monkeypatch):
     assert "and 2 more" in second.message
     assert (watch.lines[0].count, watch.lines[0].longest.function) == (4, "nap")
     assert "in 4 stalls" in watch.report()
+    assert "time.sleep(0.1)" in watch._repr_html_()
 
 
 def test_memory_is_bounded():
