@@ -39,10 +39,13 @@ static bool fill(pl_job *job, int fd, char *buffer, size_t *size, size_t capacit
 /* A large file goes straight into its bytes object, so that the loop never has to copy it. */
 static bool read_head(pl_job *job, int fd, size_t size)
 {
-    PyGILState_STATE gil = pl_threads_enter_python();
+    if (!pl_threads_enter_python()) {
+        job->error_number = ENOMEM;
+        return false;
+    }
     job->head = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
     job->error = PyErr_GetRaisedException();
-    PyGILState_Release(gil);
+    pl_threads_leave_python();
     return job->head != NULL && fill(job, fd, PyBytes_AS_STRING(job->head), &job->head_size, size);
 }
 

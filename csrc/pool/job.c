@@ -25,7 +25,10 @@ void pl_job_work(uv_work_t *request)
 
 static void call_function(pl_job *job)
 {
-    PyGILState_STATE gil = pl_threads_enter_python();
+    if (!pl_threads_enter_python()) {
+        job->error_number = ENOMEM;
+        return;
+    }
     if (PyContext_Enter(job->context) == 0) {
         job->result = PyObject_Call(job->subject, job->input, NULL);
         if (PyContext_Exit(job->context) < 0) {
@@ -33,7 +36,7 @@ static void call_function(pl_job *job)
         }
     }
     job->error = PyErr_GetRaisedException();
-    PyGILState_Release(gil);
+    pl_threads_leave_python();
 }
 
 const pl_job_kind pl_call_job = {.resource = "PoolJob", .work = call_function};

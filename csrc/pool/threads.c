@@ -272,17 +272,29 @@ int pl_threads_wait(void)
     return 0;
 }
 
-PyGILState_STATE pl_threads_enter_python(void)
+/* PyGILState_Ensure() would end the process if it ran out of memory. */
+bool pl_threads_enter_python(void)
 {
-    /* Keeping the thread's state saves making one for each job. Without a GIL it would also keep
-     * results in memory, because an idle thread does not free the objects that it made. */
-#ifndef Py_GIL_DISABLED
-    if (PyGILState_GetThisThreadState() == NULL) {
-        PyGILState_Ensure();
-        PyEval_SaveThread();
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    if (thread == NULL) {
+        thread = PyThreadState_New(PyInterpreterState_Main());
     }
+    if (thread != NULL) {
+        PyEval_RestoreThread(thread);
+    }
+    return thread != NULL;
+}
+
+/* Keeping the thread's state saves making one for each job. Without a GIL it would also keep
+ * results in memory, because an idle thread does not free the objects that it made. */
+void pl_threads_leave_python(void)
+{
+#ifdef Py_GIL_DISABLED
+    PyThreadState_Clear(PyThreadState_Get());
+    PyThreadState_DeleteCurrent();
+#else
+    PyEval_SaveThread();
 #endif
-    return PyGILState_Ensure();
 }
 
 /* A thread that asks for the GIL after finalization has begun never returns, and libuv would wait

@@ -47,8 +47,9 @@ int pl_threads_check_open(void);
 /* Waits, without the GIL, until libuv has no job left. A signal handler may interrupt it. */
 int pl_threads_wait(void);
 
-/* Takes the GIL in one of libuv's threads; PyGILState_Release() undoes it. */
-PyGILState_STATE pl_threads_enter_python(void);
+/* Takes the GIL in one of libuv's threads, unless there is no memory for that. */
+bool pl_threads_enter_python(void);
+void pl_threads_leave_python(void);
 
 int pl_threads_exec(PyObject *module);
 
