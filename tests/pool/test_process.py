@@ -89,9 +89,9 @@ def test_a_forked_child_may_use_the_pool_or_not_and_exits_normally(in_child, clo
 def test_a_job_in_flight_fails_in_the_child_and_finishes_in_the_parent():
     code = """
         import errno, os, sys, threading, pyloop
-        opened = threading.Event()
+        began, opened = threading.Event(), threading.Event()
         async def start():
-            return [pyloop.queue_work(opened.wait)]
+            return [pyloop.queue_work(lambda: began.set() or opened.wait())]
         async def wait():
             try:
                 return await job
@@ -100,6 +100,7 @@ def test_a_job_in_flight_fails_in_the_child_and_finishes_in_the_parent():
                 return errno.errorcode[error.errno], await pyloop.queue_work(abs, -1)
         loop = pyloop.new_event_loop()
         [job] = loop.run_until_complete(start())
+        began.wait()
         if os.fork():
             assert os.wait()[1] == 0
             opened.set()
