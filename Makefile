@@ -34,7 +34,7 @@ format: $(VENV)/.group-dev
 	$(BIN)/clang-format -i $(C_FILES)
 
 pytest: build $(VENV)/.group-dev
-	scripts/need wrk:wrk node:nodejs openssl:openssl
+	scripts/need wrk:wrk node:nodejs openssl:openssl /usr/include/openssl/ssl.h:libssl-dev
 	$(BIN)/python -m pytest -q -n 2
 
 clean:

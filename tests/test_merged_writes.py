@@ -1,0 +1,270 @@
+"""Held writes leave in order, on time and whole."""
+
+import asyncio
+import os
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+from support import python, tls_contexts
+
+import pyloop
+
+
+def unread(sock):
+    return bool(select.select([sock], [], [], 0)[0])
+
+
+def drain(sock):
+    """Return what has arrived."""
+    data = b""
+    while unread(sock) and (chunk := sock.recv(1 << 20)):
+        data += chunk
+    return data
+
+
+def hold(transport, peer, data=b"held"):
+    """Write until `data` is seen to be held, and discard what came before it."""
+    for _ in range(1000):
+        for _ in range(300):
+            transport.write(b"-")
+        assert transport.get_write_buffer_size() == 0
+        drain(peer)
+        transport.write(data)
+        if not unread(peer):
+            return
+    raise AssertionError("no write was ever held")
+
+
+@asynccontextmanager
+async def connection(factory=asyncio.Protocol):
+    near, peer = socket.socketpair()
+    transport, _ = await asyncio.get_running_loop().create_connection(factory, sock=near)
+    with peer:
+        yield transport, peer
+        transport.abort()
+        await asyncio.sleep(0)
+
+
+def on_connection(test):
+    async def main():
+        async with connection() as (transport, peer):
+            await test(transport, peer)
+
+    def run():
+        pyloop.run(main())
+
+    return run
+
+
+@on_connection
+async def test_held_writes_leave_when_the_callback_ends(transport, peer):
+    hold(transport, peer)
+    buffer = bytearray(3)
+    for word in (b"one", b"two"):
+        buffer[:] = word
+        transport.write(buffer)
+    transport.writelines([b"a", memoryview(b"b")])
+    transport.write(b"L" * 20_000)
+    transport.write(b"end")
+    await asyncio.sleep(0)
+    assert drain(peer) == b"heldonetwoab" + b"L" * 20_000 + b"end"
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda transport, _: transport.close(),
+        lambda transport, _: transport.abort(),
+        lambda transport, _: transport.write_eof(),
+        lambda transport, _: transport.get_write_buffer_size(),
+        lambda _, sock: sock.shutdown(socket.SHUT_WR),
+        lambda _, sock: sock.fileno(),
+    ],
+)
+def test_held_writes_leave_first(action):
+    async def test(transport, peer):
+        sock = transport.get_extra_info("socket")
+        hold(transport, peer)
+        action(transport, sock)
+        assert drain(peer) == b"held"
+
+    on_connection(test)()
+
+
+@on_connection
+async def test_order_holds_across_transports(transport, peer):
+    async with connection() as (other, _):
+        hold(transport, peer)
+        other.write(b"later")
+        assert drain(peer) == b"held"
+
+
+@on_connection
+async def test_sendfile_follows_held_writes(transport, peer):
+    with tempfile.TemporaryFile() as file:
+        file.write(b"file")
+        file.seek(0)
+        hold(transport, peer)
+        await asyncio.get_running_loop().sendfile(transport, file)
+    assert drain(peer) == b"heldfile"
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@on_connection
+async def test_fork_sends_held_writes_once(transport, peer):
+    hold(transport, peer)
+    if (child := os.fork()) == 0:
+        try:
+            transport.write(b"child")
+            transport.get_write_buffer_size()
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    await asyncio.sleep(0)
+    assert drain(peer) == b"heldchild"
+
+
+@pytest.mark.parametrize("high", [0, 1000, 65536])
+def test_flow_control_and_order_with_a_slow_peer(high):
+    events = []
+
+    class Watcher(asyncio.Protocol):
+        def pause_writing(self):
+            events.append("pause")
+
+        def resume_writing(self):
+            events.append("resume")
+
+    async def main():
+        lines = [b"%d\n" % number for number in range(100_000)]
+        async with connection(Watcher) as (transport, peer):
+            transport.set_write_buffer_limits(high)
+            for line in lines:
+                transport.write(line)
+            assert events == ["pause"]
+            received = b""
+            while transport.get_write_buffer_size() or unread(peer):
+                received += drain(peer)
+                await asyncio.sleep(0)
+        assert received == b"".join(lines) and events == ["pause", "resume"]
+
+    pyloop.run(main())
+
+
+def test_failed_held_write_loses_the_connection():
+    lost = []
+
+    class Watcher(asyncio.Protocol):
+        def connection_lost(self, error):
+            lost.append(error)
+
+    async def main():
+        async with connection(Watcher) as (transport, peer):
+            transport.pause_reading()
+            hold(transport, peer)
+            peer.close()
+            transport.write(b"late")
+            time.sleep(0.01)
+            while not lost:
+                await asyncio.sleep(0)
+
+    pyloop.run(main())
+    assert isinstance(lost[0], ConnectionError)
+
+
+# Prints how long after the time written in it each reply was complete.
+PEER = """
+import socket, ssl, sys, time
+sock = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+if sys.argv[2] == "True":
+    sock = ssl._create_unverified_context().wrap_socket(sock)
+for line in sock.makefile("rb"):
+    if line.startswith(b"at"):
+        print(time.monotonic() - float(line.split()[1]), flush=True)
+"""
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["tcp", "tls"])
+@pytest.mark.parametrize("with_gil", [False, True], ids=["sleeping", "with the GIL"])
+def test_reply_arrives_while_its_callback_blocks(secure, with_gil):
+    ctypes = pytest.importorskip("ctypes")
+    sleep = (ctypes.PyDLL if with_gil else ctypes.CDLL)(None).sleep
+
+    async def serve(reader, writer):
+        for _ in range(5000):
+            writer.write(b"warm\n")
+        for piece in (b"at ", b"%f" % time.monotonic(), b"\n"):
+            writer.write(piece)
+        sleep(1)
+        writer.close()
+
+    async def main():
+        context = tls_contexts()[0] if secure else None
+        async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=context) as server:
+            command = [sys.executable, "-c", PEER, str(server.sockets[0].getsockname()[1])]
+            return await asyncio.to_thread(subprocess.check_output, [*command, str(secure)])
+
+    assert float(pyloop.run(main())) < 0.9
+
+
+@on_connection
+async def test_thread_ends_when_the_process_is_idle(transport, peer):
+    def native_threads():
+        return set(os.listdir("/proc/self/task")) - {
+            str(t.native_id) for t in threading.enumerate()
+        }
+
+    before = native_threads()
+    hold(transport, peer)
+    assert native_threads() - before
+    async with asyncio.timeout(30):
+        while native_threads() - before:
+            await asyncio.sleep(0.02)
+
+
+BURST = """
+import asyncio, ctypes, select, socket, sys, pyloop
+async def main():
+    near, peer = socket.socketpair()
+    transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=near)
+    held = 0
+    for _ in range(5000):
+        transport.write(b"x")
+        if select.select([peer], [], [], 0)[0]:
+            peer.recv(10000)
+        else:
+            held += 1
+    print(held > 0)
+    transport.close()
+pyloop.run(main())
+"""
+
+
+def test_merging_can_be_turned_off():
+    assert python(BURST).stdout == "True\n"
+    assert python(BURST, env={"PYLOOP_MERGE_WRITES": "0"}).stdout == "False\n"
+
+
+@pytest.mark.parametrize("leave", ["sys.exit()", "ctypes.CDLL(None).exit(0)"])
+def test_exit_sends_held_writes(leave):
+    code = f"""
+        import asyncio, ctypes, socket, sys, pyloop
+        async def main():
+            sock = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+            transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=sock)
+            for _ in range(5000):
+                transport.write(b"x")
+            {leave}
+        pyloop.run(main())
+    """  # noqa: E501
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        python(code, listener.getsockname()[1])
+        with listener.accept()[0] as peer, peer.makefile("rb") as stream:
+            assert stream.read() == b"x" * 5000

@@ -1,0 +1,183 @@
+"""What the native paths add to the conformance cases: ownership, buffers and large transfers."""
+
+import array
+import asyncio
+import os
+import random
+import socket
+from contextlib import closing
+
+import pytest
+from support import tls_contexts
+
+import pyloop
+
+HOST = "127.0.0.1"
+
+
+class Sink(asyncio.Protocol):
+    def __init__(self):
+        self.data = bytearray()
+        self.lost = asyncio.get_running_loop().create_future()
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        self.data += data
+
+    def connection_lost(self, error):
+        self.lost.set_result(error)
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["tcp", "tls"])
+@pytest.mark.parametrize("seed", range(4))
+def test_every_kind_and_size_of_write_arrives(secure, seed):
+    generator = random.Random(seed)
+    server_context, client_context = tls_contexts() if secure else (None, None)
+
+    async def main():
+        loop, sink, expected = asyncio.get_running_loop(), Sink(), bytearray()
+        async with await loop.create_server(lambda: sink, HOST, 0, ssl=server_context) as server:
+            transport, _ = await loop.create_connection(
+                Sink, *server.sockets[0].getsockname(), ssl=client_context
+            )
+            for _ in range(150):
+                data = generator.randbytes(4 * generator.choice([0, 1, 130, 4096, 7000, 90_000]))
+                expected += data
+                mutable = bytearray(data)
+                forms = [data, mutable, memoryview(data), memoryview(mutable)]
+                form = generator.choice([*forms, memoryview(array.array("i", data))])
+                if generator.random() < 0.2:
+                    transport.writelines(iter([data[:3], b"", memoryview(data)[3:]]))
+                else:
+                    transport.write(form)
+                mutable[:] = bytes(len(data))
+                if generator.random() < 0.2:
+                    await asyncio.sleep(0)
+            transport.close()
+            assert await sink.lost is None
+        assert sink.data == expected
+
+    pyloop.run(main())
+
+
+def test_socket_closed_under_a_transport_never_reaches_its_successor():
+    async def main():
+        near, far = socket.socketpair()
+        transport, sink = await asyncio.get_running_loop().create_connection(Sink, sock=near)
+        number = near.fileno()
+        near.close()
+        stranger, its_peer = socket.socketpair()
+        with far, stranger, its_peer:
+            assert stranger.fileno() == number
+            transport.write(b"secret")
+            assert isinstance(await sink.lost, OSError)
+            stranger.send(b"own")
+            assert its_peer.recv(100) == b"own"
+
+    pyloop.run(main())
+
+
+@pytest.mark.parametrize("ask", ["while open", "after the end"])
+def test_accepted_connection_has_a_socket_whenever_it_is_asked(ask):
+    async def main():
+        sink = Sink()
+        async with await asyncio.get_running_loop().create_server(lambda: sink, HOST, 0) as server:
+            with socket.create_connection(server.sockets[0].getsockname()) as client:
+                names = client.getpeername(), client.getsockname()
+                while not hasattr(sink, "transport"):
+                    await asyncio.sleep(0)
+                info = sink.transport.get_extra_info
+                if ask == "while open":
+                    sock = info("socket")
+                    assert (sock.getsockname(), sock.gettimeout()) == (names[0], 0)
+                    assert not os.get_inheritable(sock.fileno())
+            await sink.lost
+            await asyncio.sleep(0)
+        assert (info("sockname"), info("peername"), info("other", 1)) == (*names, 1)
+        assert (info("socket").fileno(), info("socket").family) == (-1, socket.AF_INET)
+
+    pyloop.run(main())
+
+
+def test_failing_factory_closes_the_connection():
+    async def main():
+        async with await asyncio.get_running_loop().create_server(lambda: 1 / 0, HOST, 0) as server:
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            with closing(writer):
+                return await reader.read()
+
+    assert pyloop.run(main()) == b""
+
+
+def test_kept_registration_does_not_outlive_its_socket():
+    async def main():
+        loop, numbers = asyncio.get_running_loop(), set()
+        for round in range(5):
+            near, far = socket.socketpair()
+            with near, far:
+                near.setblocking(False)
+                numbers.add(near.fileno())
+                for message in (b"a", b"%d" % round):
+                    loop.call_soon(far.send, message)
+                    assert await loop.sock_recv(near, 10) == message
+                far.send(b"xy")  # a reader must hear of it for as long as any is left
+                seen = []
+                loop.add_reader(near, lambda near=near, seen=seen: seen.append(near.recv(1)))
+                while len(seen) < 2:
+                    await asyncio.sleep(0)
+                loop.remove_reader(near)
+                loop.call_soon(far.send, b"z")
+                assert await loop.sock_recv(near, 10) == b"z"
+        return len(numbers)
+
+    assert pyloop.run(asyncio.wait_for(main(), 30)) == 1
+
+
+def test_sock_calls_in_both_directions_at_once():
+    async def main():
+        loop, data = asyncio.get_running_loop(), os.urandom(5 << 20)
+
+        async def receive(sock):
+            received, buffer = bytearray(), bytearray(70_000)
+            while len(received) < len(data):
+                received += buffer[: await loop.sock_recv_into(sock, buffer)]
+                if len(received) < len(data):
+                    received += await loop.sock_recv(sock, 1 << 20)
+            return received
+
+        near, far = socket.socketpair()
+        with near, far:
+            near.setblocking(False)
+            far.setblocking(False)
+            sends = [loop.sock_sendall(sock, data) for sock in (near, far)]
+            return (
+                await asyncio.gather(receive(near), receive(far), *sends) == [data] * 2 + [None] * 2
+            )
+
+    assert pyloop.run(main())
+
+
+@pytest.mark.parametrize("new_loop", [asyncio.SelectorEventLoop, pyloop.Loop])
+def test_datagrams_interleave_with_what_they_schedule(new_loop):
+    seen = []
+
+    class Inbox(asyncio.DatagramProtocol):
+        def datagram_received(self, data, address):
+            seen.append(data[0])
+            if data[0] % 3 == 0:
+                asyncio.get_running_loop().call_soon(seen.append, "soon")
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.create_datagram_endpoint(Inbox, local_addr=(HOST, 0))
+        with closing(transport):
+            for number in range(1, 8):
+                transport.sendto(bytes([number]), transport.get_extra_info("sockname"))
+            while len(seen) < 9:
+                await asyncio.sleep(0.01)
+
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main())
+    assert seen == [1, 2, 3, "soon", 4, 5, 6, "soon", 7]
