@@ -44,10 +44,15 @@ async def play(script, limit):
         elif name == "cancel":
             tasks and tasks[-1].cancel()
         elif name == "fail":
+            # asyncio misses an error that finds a reader about to wake, and waits for ever.
+            for _ in range(20):
+                await asyncio.sleep(0)
             reader.set_exception(ConnectionResetError("reset"))
         else:
             tasks.append(asyncio.create_task(call(name, *args)))
         log.append((bytes(reader._buffer), reader.at_eof(), writer.transport.is_reading()))
+    for task in tasks:
+        task.cancel()
     writer.close()
     await asyncio.wait([*tasks, asyncio.create_task(writer.wait_closed())])
     far.close()

@@ -44,6 +44,16 @@ int pl_method_add(PyObject *module, PyMethodDef *definition)
     return status;
 }
 
+PyObject *pl_call_attribute(PyObject *object, PyObject *name, PyObject *const *args,
+                            Py_ssize_t count, PyObject *keywords)
+{
+    PyObject *callable = PyObject_GetAttr(object, name);
+    PyObject *result =
+        callable ? PyObject_Vectorcall(callable, args, (size_t)count, keywords) : NULL;
+    Py_XDECREF(callable);
+    return result;
+}
+
 PyObject *pl_method_or_self(PyObject *object, PyObject *name)
 {
     Py_INCREF(object);

@@ -52,6 +52,10 @@ static inline PyObject *pl_parse_one(const pl_signature *signature, PyObject *co
 /* Adds a module function that becomes a method when it is assigned in a class body. */
 int pl_method_add(PyObject *module, PyMethodDef *definition);
 
+/* Calls an attribute with vectorcall arguments. */
+PyObject *pl_call_attribute(PyObject *object, PyObject *name, PyObject *const *args,
+                            Py_ssize_t count, PyObject *keywords);
+
 /* A new reference to the attribute or, failing that, to the object. Never raises. */
 PyObject *pl_method_or_self(PyObject *object, PyObject *name);
 

@@ -136,6 +136,9 @@ int pl_io_exec(PyObject *module)
                 PL_SET(state->socket_fileno, PyObject_GetAttrString(base, "fileno")) &&
                 PL_SET(state->socket_family, PyObject_GetAttr(base, state->names.family)) &&
                 PL_SET(state->socket_type, pl_import("socket", "socket")) &&
+                PL_SET(state->transport_type, pl_import("asyncio", "Transport")) &&
+                PL_SET(state->get_extra_info,
+                       PyObject_GetAttr(state->transport_type, state->names.get_extra_info)) &&
                 PL_SET(state->buffered_protocol_type, pl_import("asyncio", "BufferedProtocol")) &&
                 PL_SET(state->stream_protocol_type, pl_import("asyncio", "StreamReaderProtocol")) &&
                 PL_SET(state->tls_protocol_type, pl_import("asyncio.sslproto", "SSLProtocol")) &&

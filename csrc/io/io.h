@@ -19,17 +19,15 @@
     X(done)                                                                                        \
     X(eof_received)                                                                                \
     X(family)                                                                                      \
-    X(get_buffer)                                                                                  \
-    X(getpeername)                                                                                 \
-    X(getsockname)                                                                                 \
-    X(_closed)                                                                                     \
-    X(_io_refs) X(connect) X(sock_connect) X(sock_recv) X(sock_sendall) X(write) X(pause_writing)  \
-        X(peername) X(resume_writing) X(set_exception) X(set_result) X(setblocking) X(socket)      \
-            X(sockname) X(_wrap_socket)
+    X(get_extra_info)                                                                              \
+    X(get_buffer) X(getpeername) X(getsockname) X(_closed) X(_io_refs) X(connect) X(sock_connect)  \
+        X(sock_recv) X(sock_sendall) X(write) X(pause_writing) X(peername) X(resume_writing)       \
+            X(set_exception) X(set_result) X(setblocking) X(socket) X(sockname) X(_wrap_socket)
 
 typedef struct {
     PyTypeObject *io_type, *stream_type, *wait_type;
     PyObject *socket_type, *socket_fileno, *socket_family;
+    PyObject *transport_type, *get_extra_info; /* asyncio's */
     PyObject *buffered_protocol_type, *tls_protocol_type, *stream_protocol_type;
     struct {
         PL_IO_NAMES(PL_NAME_FIELD)

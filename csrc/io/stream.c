@@ -200,6 +200,14 @@ int pl_stream_close(pl_stream *stream)
     return stream->outbox.size > 0 || stream->lost_count > 0 ? 0 : schedule_finish(stream, Py_None);
 }
 
+int pl_stream_call_on_drained(pl_stream *stream)
+{
+    PyObject *hook = pl_or_none(stream->on_drained);
+    int status = hook == Py_None ? 0 : pl_discard(pl_loop_call(stream->loop, hook, NULL, 0));
+    Py_DECREF(hook);
+    return status == 0 ? 0 : pl_stream_report(stream, "a drain listener failed");
+}
+
 int pl_stream_abort(pl_stream *stream, PyObject *error)
 {
     if (pl_io_flush(stream->io) < 0) {
@@ -213,7 +221,10 @@ int pl_stream_abort(pl_stream *stream, PyObject *error)
     Py_XSETREF(stream->error, Py_NewRef(error));
     pl_outbox_clear(&stream->outbox);
     stop_watching(stream, PL_READ);
-    return schedule_finish(stream, error);
+    if (schedule_finish(stream, error) < 0) {
+        return -1;
+    }
+    return error == Py_None ? 0 : pl_stream_call_on_drained(stream);
 }
 
 int pl_stream_set_protocol(pl_stream *stream, PyObject *protocol)

@@ -9,7 +9,7 @@
 
 /* A native shortcut into one of asyncio's own protocols. */
 typedef struct {
-    int (*receive)(pl_loop *loop, PyObject *shortcut, PyObject *data);
+    int (*receive)(struct pl_stream *stream, PyObject *shortcut, PyObject *data);
     PyObject *(*target)(PyObject *shortcut); /* as in pl_op; optional */
 } pl_receiver;
 
@@ -26,7 +26,7 @@ typedef struct pl_stream {
     PyObject *protocol, *shortcut, *server, *context, *extra;
     PyObject *socket;       /* owns the descriptor; an accepted connection gets one when asked */
     PyObject *error;        /* why the connection was lost */
-    PyObject *on_drained;   /* called whenever the outbox empties */
+    PyObject *on_drained;   /* called when the outbox empties, or an error empties it */
     PyObject *empty_waiter; /* a future, while sendfile() has the socket */
 
     const pl_receiver *receiver; /* for `shortcut` */
@@ -58,6 +58,7 @@ int pl_stream_fail(pl_stream *stream, const char *message);
 
 /* Calls connection_lost() and closes the descriptor. */
 int pl_stream_finish(pl_stream *stream, PyObject *error);
+int pl_stream_call_on_drained(pl_stream *stream);
 int pl_stream_release(pl_stream *stream);
 void pl_stream_set_referenced(pl_stream *stream, bool is_referenced);
 

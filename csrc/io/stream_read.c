@@ -74,7 +74,7 @@ static int deliver(pl_stream *stream, PyObject *data)
         return pl_discard(pl_stream_call(stream, method, data));
     }
     PyObject *shortcut = Py_NewRef(stream->shortcut);
-    int status = stream->receiver->receive(stream->loop, shortcut, data);
+    int status = stream->receiver->receive(stream, shortcut, data);
     Py_DECREF(shortcut);
     return status;
 }

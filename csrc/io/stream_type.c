@@ -1,5 +1,5 @@
 /* SocketTransport as Python sees it, with the private names that asyncio's sendfile and TLS use. */
-#include "io/stream.h"
+#include "io/shortcut.h"
 #include "loop/watch.h"
 
 #define ENTER(stream) PL_LOCK((stream)->loop)
@@ -102,10 +102,28 @@ static PyObject *get_protocol(pl_stream *stream, void *unused)
     return pl_or_none(stream->protocol);
 }
 
+/* Calls what a test put in place of asyncio's get_extra_info(), bound as if we inherited it. */
+static PyObject *call_patched(pl_stream *stream, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords)
+{
+    PyObject *parent =
+        PyObject_CallFunctionObjArgs((PyObject *)&PySuper_Type, Py_TYPE(stream), stream, NULL);
+    PyObject *name = pl_io_state_of(stream->loop)->names.get_extra_info;
+    PyObject *result = parent ? pl_call_attribute(parent, name, args, count, keywords) : NULL;
+    Py_XDECREF(parent);
+    return result;
+}
+
 static PyObject *get_extra_info(pl_stream *stream, PyObject *const *args, Py_ssize_t count,
                                 PyObject *keywords)
 {
     static const pl_signature signature = {"get_extra_info", 2, 1, false, {"name", "default"}};
+    pl_io_state *state = pl_io_state_of(stream->loop);
+    int is_original =
+        pl_attribute_is(state->transport_type, state->names.get_extra_info, state->get_extra_info);
+    if (is_original <= 0) {
+        return is_original < 0 ? NULL : call_patched(stream, args, count, keywords);
+    }
     ENTER(stream);
     PyObject *values[2], *value = NULL;
     if (pl_parse(&signature, args, count, keywords, values) < 0) {

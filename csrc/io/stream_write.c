@@ -65,15 +65,10 @@ static int shut_down(pl_stream *stream)
 
 static int notify_drained(pl_stream *stream)
 {
-    PyObject *waiter = Py_XNewRef(stream->empty_waiter), *hook = Py_XNewRef(stream->on_drained);
+    PyObject *waiter = Py_XNewRef(stream->empty_waiter);
     int status = waiter == NULL ? 0 : pl_future_settle(stream->loop, waiter, Py_None, false);
-    if (status == 0 && hook != NULL && hook != Py_None &&
-        pl_discard(pl_loop_call(stream->loop, hook, NULL, 0)) < 0) {
-        status = pl_stream_report(stream, "a drain listener failed");
-    }
     Py_XDECREF(waiter);
-    Py_XDECREF(hook);
-    return status;
+    return status < 0 ? -1 : pl_stream_call_on_drained(stream);
 }
 
 static int on_writable(pl_handle *handle, PyObject *self, PyObject *const *args, size_t count)

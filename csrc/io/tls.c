@@ -13,12 +13,13 @@
     X(_fatal_error)                                                                                \
     X(_process_outgoing)                                                                           \
     X(_ssl_protocol)                                                                               \
-    X(_transport) X(_ssl_reading_paused) X(_ssl_writing_paused) X(_start_shutdown) X(_state)       \
-        X(_write_appdata) X(pending) X(read) X(write)
+    X(_transport)                                                                                  \
+    X(_ssl_reading_paused) X(_ssl_writing_paused) X(_start_shutdown) X(_state) X(_write_appdata)   \
+        X(pending) X(read) X(write)
 
 typedef struct {
     PyTypeObject *type;
-    PyObject *inherited_write;
+    PyObject *base, *inherited_write;
     struct {
         NAMES(PL_NAME_FIELD)
     } names;
@@ -179,7 +180,7 @@ static int read_all(tls *self)
     return catch_up(self);
 }
 
-static int receive(pl_loop *loop, PyObject *shortcut, PyObject *data)
+static int receive(pl_stream *stream, PyObject *shortcut, PyObject *data)
 {
     tls *self = (tls *)shortcut;
     tls_state *state = self->state;
@@ -297,7 +298,8 @@ static PyObject *tls_write(PyObject *module, PyObject *const *args, Py_ssize_t c
     pl_state *all = PyModule_GetState(module);
     tls_state *state = all->parts[PL_PART_TLS];
     PyTypeObject *stream_type = ((pl_io_state *)all->parts[PL_PART_IO])->stream_type;
-    if (count == 2 && keywords == NULL && is_flat(args[1])) {
+    if (count == 2 && keywords == NULL && is_flat(args[1]) &&
+        pl_attribute_is(state->base, state->names.write, state->inherited_write) > 0) {
         PyObject *protocol = pl_method_or_self(args[0], state->names._ssl_protocol);
         PyObject *stream = pl_method_or_self(protocol, state->names._transport);
         int status = Py_IS_TYPE(stream, stream_type)
@@ -309,7 +311,9 @@ static PyObject *tls_write(PyObject *module, PyObject *const *args, Py_ssize_t c
             return pl_none_unless_failed(status);
         }
     }
-    return PyObject_Vectorcall(state->inherited_write, args, (size_t)count, keywords);
+    return PyErr_Occurred()
+               ? NULL
+               : pl_call_attribute(state->base, state->names.write, args, count, keywords);
 }
 
 static int tls_traverse(tls *self, visitproc visit, void *arg)
@@ -364,11 +368,11 @@ int pl_tls_exec(PyObject *module)
 {
     static PyMethodDef method = {"tls_write", PL_METHOD(tls_write), PL_FASTCALL_KEYWORDS, NULL};
     tls_state *state = pl_state_create(module, PL_PART_TLS, sizeof *state);
-    PyObject *base = state ? pl_import("asyncio.sslproto", "_SSLProtocolTransport") : NULL;
-    bool done = base != NULL && pl_intern(&state->names, NAMES(PL_NAME_TEXT)) == 0 &&
-                PL_SET(state->inherited_write, PyObject_GetAttr(base, state->names.write)) &&
+    bool done = state != NULL &&
+                PL_SET(state->base, pl_import("asyncio.sslproto", "_SSLProtocolTransport")) &&
+                pl_intern(&state->names, NAMES(PL_NAME_TEXT)) == 0 &&
+                PL_SET(state->inherited_write, PyObject_GetAttr(state->base, state->names.write)) &&
                 pl_method_add(module, &method) == 0 &&
                 PL_SET(state->type, pl_type_add(module, &spec, NULL));
-    Py_XDECREF(base);
     return done ? 0 : -1;
 }

@@ -91,6 +91,8 @@ struct pl_loop {
 
     struct pl_observer **observers; /* each owns a reference to its `owner` */
     int observer_count;
+    struct pl_observer
+        *sole_listener; /* borrowed: the only one with handle hooks, if just one has */
     struct pl_simulation *simulation; /* NULL on the real clock; kept alive by its part */
 
     /* Owned: what each part keeps for this loop. Closing the loop calls close() on each. */

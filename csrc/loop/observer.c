@@ -6,10 +6,13 @@
 static void update_is_observed(pl_loop *loop)
 {
     loop->is_observed = false;
+    loop->sole_listener = NULL;
     for (int i = 0; i < loop->observer_count; i++) {
         const pl_hooks *hooks = loop->observers[i]->hooks;
-        loop->is_observed |=
-            hooks->on_schedule || hooks->on_cancel || hooks->on_begin || hooks->on_end;
+        if (hooks->on_schedule || hooks->on_cancel || hooks->on_begin || hooks->on_end) {
+            loop->sole_listener = loop->is_observed ? NULL : loop->observers[i];
+            loop->is_observed = true;
+        }
     }
 }
 
@@ -111,11 +114,11 @@ void pl_observe_wait(pl_loop *loop, int64_t began_ns, int64_t ended_ns)
     }
 }
 
-void pl_observe_handle(pl_handle *handle, size_t offset)
+void pl_observe_handle_by_all(pl_handle *handle, size_t offset)
 {
     FOR_EACH(observer, handle->loop)
     {
-        pl_handle_hook hook = *(const pl_handle_hook *)((const char *)observer->hooks + offset);
+        pl_handle_hook hook = pl_observer_hook(observer, offset);
         if (hook != NULL) {
             hook(observer, handle);
         }

@@ -40,8 +40,25 @@ void pl_observe_run(pl_loop *loop, bool is_running);
 int64_t pl_observe_prepare(pl_loop *loop);
 void pl_observe_wait(pl_loop *loop, int64_t began_ns, int64_t ended_ns);
 
-/* Calls the handle hook at `offset` in pl_hooks. */
-void pl_observe_handle(pl_handle *handle, size_t offset);
+static inline pl_handle_hook pl_observer_hook(const pl_observer *observer, size_t offset)
+{
+    return *(const pl_handle_hook *)((const char *)observer->hooks + offset);
+}
+
+void pl_observe_handle_by_all(pl_handle *handle, size_t offset);
+
+/* Calls the handle hook at `offset` in pl_hooks. A watchdog left on alone is spared the walk. */
+static inline void pl_observe_handle(pl_handle *handle, size_t offset)
+{
+    pl_observer *observer = handle->loop->sole_listener;
+    if (observer == NULL) {
+        pl_observe_handle_by_all(handle, offset);
+    } else if (pl_observer_hook(observer, offset) != NULL) {
+        PyObject *owner = Py_NewRef(observer->owner);
+        pl_observer_hook(observer, offset)(observer, handle);
+        Py_DECREF(owner);
+    }
+}
 
 #define PL_OBSERVE(handle, hook)                                                                   \
     ((handle)->loop->is_observed ? pl_observe_handle(handle, offsetof(pl_hooks, hook)) : (void)0)
