@@ -55,10 +55,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     run = parser.add_subparsers(required=True, dest="command").add_parser(
         "run",
         help="run a Python program on pyloop",
-        description="Run a Python program with pyloop as asyncio's loop, and report what blocked it.",
+        description="Run a Python program on pyloop, and report what blocked the loop.",
         usage="%(prog)s [options] (PROGRAM | -m MODULE) [ARGUMENT ...]",
     )
-    run.add_argument("--trace", metavar="FILE", help="save a trace when the program ends")
+    run.add_argument("--trace", metavar="FILE", help="save a trace, as .json or .html, at the end")
     run.add_argument(
         "--limit",
         type=int,

@@ -307,11 +307,17 @@ static int follow(pl_recorder *recorder, pl_loop *loop)
     return 1;
 }
 
+static int append_if_unreferenced(PyObject *handle, void *list)
+{
+    return ((pl_handle *)handle)->is_referenced ? 0 : PyList_Append(list, handle);
+}
+
 /* Records what is waiting and what is running, as if each had only just begun to. */
 static int adopt(pl_recorder *recorder, pl_loop *loop)
 {
     PyObject *waiting = pl_loop_waiting(loop, NULL);
-    if (waiting == NULL) {
+    if (waiting == NULL || pl_timeouts_traverse(loop, append_if_unreferenced, waiting) != 0) {
+        Py_XDECREF(waiting);
         return -1;
     }
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(waiting); i++) {

@@ -10,9 +10,8 @@ import time
 from pathlib import Path
 
 from pyloop._loop import Loop
-from pyloop.tracing import _chrome
 from pyloop.tracing._text import incomplete
-from pyloop.tracing._trace import Trace
+from pyloop.tracing._trace import Trace, write
 
 NO_LOOP = (
     "The program ran no pyloop. If it chooses a loop of its own, such as uvloop, "
@@ -67,9 +66,13 @@ class ProgramTrace:
     def _save(self) -> None:
         if os.getpid() != self._process:
             return
+        ran_a_loop = bool(self._tracks)
+        if not ran_a_loop:
+            self._join()
         self._stop()
-        traces = [trace for _, _, trace in self._tracks]
-        _chrome.write(self._path, list(self._tracks))
+        tracks = list(self._tracks)
+        traces = [trace for _, _, trace in tracks]
+        write(self._path, tracks)
         notes = [f"Wrote {sum(len(trace.events) for trace in traces)} events to {self._path}."]
         notes += [incomplete(trace.dropped, trace.limit) for trace in traces if trace.dropped]
-        print("pyloop:", *notes, *([] if traces else [NO_LOOP]), file=sys.stderr)
+        print("pyloop:", *notes, *([] if ran_a_loop else [NO_LOOP]), file=sys.stderr)

@@ -8,6 +8,7 @@ import operator
 import os
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -143,15 +144,31 @@ class Trace(Assertions):
         return f"<Trace of {len(log.events)} events and {len(log.marks)} marks{dropped}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .json file in Chrome's trace format, which Perfetto opens."""
-        _chrome.write(check_suffix(path), [("pyloop", 0.0, self)])
+        """Write a .json file in Chrome's trace format, or an .html page to step through."""
+        write(check_suffix(path), [("pyloop", 0.0, self)])
+
+    def _repr_html_(self) -> str:
+        from pyloop.notebook import trace_html
+
+        return trace_html(self)
+
+
+def write(path: Path, tracks: Sequence[tuple[str, float, Trace]]) -> None:
+    """Save traces, each with its title and start. A page shows one, so it takes the busiest."""
+    if path.suffix.lower() == ".json":
+        _chrome.write(path, tracks)
+        return
+    from pyloop.notebook import trace_page
+
+    busiest = max((each for _, _, each in tracks), key=lambda each: len(each.events))
+    path.write_text(trace_page(busiest), encoding="utf-8")
 
 
 def check_suffix(path: str | os.PathLike[str]) -> Path:
     """Return the path if it names a format in which a trace can be saved."""
     path = Path(path)
-    if path.suffix.lower() != ".json":
-        raise ValueError(f"a trace is saved as .json, which {str(path)!r} is not")
+    if path.suffix.lower() not in {".json", ".html"}:
+        raise ValueError(f"a trace is saved as .json or .html, which {str(path)!r} is not")
     return path
 
 

@@ -85,7 +85,7 @@ def test_a_node_style_script_needs_no_main_function(run, tmp_path):
 
 
 def test_it_says_when_the_trace_is_empty_or_incomplete(run):
-    assert "ran no pyloop" in run("", "--trace", "out.json", "app.py").stderr
+    assert "ran no pyloop" in run("", "--trace", "out.html", "app.py").stderr
     done = run("asyncio.run(main())", "--trace", "out.json", "--limit", "3", "app.py")
     assert "limit of 3 entries" in done.stderr
 

@@ -112,3 +112,11 @@ def test_an_unknown_suffix_overwrites_nothing(t, tmp_path):
     with pytest.raises(ValueError, match=r"\.json"):
         t.save(path)
     assert path.read_text() == "kept"
+
+
+def test_a_trace_displays_itself_and_saves_as_a_page(t, tmp_path):
+    t.save(tmp_path / "trace.html")
+    page = (tmp_path / "trace.html").read_text(encoding="utf-8")
+    assert page.lower().startswith("<!doctype html>")
+    assert "worker" in page
+    assert "worker" in t._repr_html_()

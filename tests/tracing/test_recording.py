@@ -233,6 +233,7 @@ def test_a_trace_that_starts_inside_a_callback_adopts_what_is_there():
     async def main():
         loop = asyncio.get_running_loop()
         loop.call_soon(mark, "earlier")
+        pyloop.set_timeout(print, 1_000_000).unref()
         with trace() as t:
             mark("first")
             await asyncio.sleep(0)
@@ -247,6 +248,7 @@ def test_a_trace_that_starts_inside_a_callback_adopts_what_is_there():
     t = pyloop.run(main())
     assert [e.marks for e in t.events] == [("first",), ("earlier",), ("last", "more")]
     assert t.jobs[t.events[1].job].scheduled_ms is None
+    assert [job.name for job in t.queues_at(t.events[0].position)["timeout"]] == ["print"]
 
 
 def test_traces_nest_overlap_and_span_runs():
