@@ -28,7 +28,7 @@ check_version() {
     python=$directory/$1/env/bin/python
     [ -x "$python" ] || "$base" -m venv "$directory/$1/env" || return
     case $loop in
-    pyloop) install_copy "$python" "$directory/$1/tree" ;;
+    pyloop) install_copy "$python" "$directory/$1/tree" && cd "$directory/$1/tree" ;;
     uvloop) "$python" -m pip install -q uvloop==0.24.0 ;;
     esac || return
     "$python" --version

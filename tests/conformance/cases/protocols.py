@@ -575,3 +575,16 @@ def case_transport_socket_can_be_handed_over(new_loop):
             await heir.close()
 
     run(new_loop, main)
+
+
+def case_transport_inherits_a_patched_get_extra_info(new_loop):
+    """Tests fake addresses by patching get_extra_info() on asyncio.BaseTransport."""
+
+    async def main(loop):
+        async with connection(loop) as (transport, _, peer):
+            with mock.patch("asyncio.BaseTransport.get_extra_info", return_value=5) as patched:
+                same(transport.get_extra_info("peername"), 5)
+            patched.assert_called_once_with("peername")
+            same(transport.get_extra_info("peername"), peer.getsockname())
+
+    run(new_loop, main)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
+from unittest import mock
 
 from _support import (
     HOST,
@@ -255,5 +256,37 @@ def case_stream_set_exception_and_feed_eof(new_loop):
             for operation in (reading, reader.read(1), reader.readexactly(1), reader.readline()):
                 with raises(KeyError):
                     await operation
+
+    run(new_loop, main)
+
+
+def case_stream_hooks_added_to_a_live_connection(new_loop):
+    """Wrapping data_received() or feed_data() on an open stream, to count bytes, works."""
+
+    async def main(loop):
+        for name in ("feed_data", "data_received"):
+            async with stream() as (reader, writer, peer):
+                owner = reader if name == "feed_data" else writer.transport.get_protocol()
+                with mock.patch.object(owner, name, wraps=getattr(owner, name)) as spy:
+                    peer.send(b"x")
+                    same(await reader.read(1), b"x")
+                same((name, spy.call_args_list), (name, [mock.call(b"x")]))
+
+    run(new_loop, main)
+
+
+def case_stream_class_patched_while_open(new_loop):
+    """mock.patch() on asyncio.StreamReader reaches readers that are already connected."""
+
+    async def main(loop):
+        async with stream() as (reader, _, peer):
+            peer.send(b"abc\n" * 9)
+            await reader.read(1)
+            for name, *args in (("read", 1), ("readexactly", 1), ("readline",), ("readuntil",)):
+                with (
+                    mock.patch.object(asyncio.StreamReader, name, side_effect=KeyError),
+                    raises(KeyError),
+                ):
+                    await getattr(reader, name)(*args)
 
     run(new_loop, main)
