@@ -166,6 +166,21 @@ def test_a_job_cannot_start_before_a_worker_is_free(workers, expected):
     assert orders(main) == expected
 
 
+def test_lookups_are_steered_like_other_jobs():
+    async def main():
+        async def look_up(label):
+            await asyncio.get_running_loop().getaddrinfo("localhost", 80)
+            mark(label)
+
+        await asyncio.gather(*map(look_up, "ab"))
+
+    def script():
+        for label in "ab":
+            pyloop.dns.lookup("localhost", callback=lambda *_, label=label: mark(label))
+
+    assert orders(main) == orders(script) == {"ab", "ba"}
+
+
 def test_a_thread_may_report_between_two_callbacks():
     def script():
         loop = asyncio.get_running_loop()

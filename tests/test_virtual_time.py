@@ -138,6 +138,11 @@ def test_jobs_run_at_real_speed_and_then_the_clock_jumps_again(work):
     run(main())
 
 
+@on_virtual_time
+async def test_a_lookup_does_not_time_out_falsely():
+    assert await asyncio.wait_for(asyncio.get_running_loop().getaddrinfo("localhost", 80), 60)
+
+
 @pytest.mark.parametrize("spins", [False, True])
 def test_a_slow_job_still_times_out(spins):
     async def main():
@@ -395,6 +400,7 @@ def test_a_forgotten_loop_is_collected():
     with pytest.warns(ResourceWarning):
         del loop
         gc.collect()
+    gc.collect()  # the warning referred to it
     assert reference() is None
 
 

@@ -45,6 +45,9 @@ class VirtualLoop(Loop):
     sock_connect = _noting_socket("sock_connect")
     sock_recv = _noting_socket("sock_recv")
     sock_recv_into = _noting_socket("sock_recv_into")
+    sock_recvfrom = _noting_socket("sock_recvfrom")
+    sock_recvfrom_into = _noting_socket("sock_recvfrom_into")
+    sock_sendto = _noting_socket("sock_sendto")
     sock_sendall = _noting_socket("sock_sendall")
 
 
