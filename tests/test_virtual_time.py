@@ -130,9 +130,10 @@ async def run_child():
 )
 def test_jobs_run_at_real_speed_and_then_the_clock_jumps_again(work):
     async def main():
+        began = time.monotonic()
         async with asyncio.timeout(60):
             await work()
-        assert 0 < now() < 60
+        assert now() <= time.monotonic() - began
         await asyncio.sleep(YEAR)
 
     run(main())
