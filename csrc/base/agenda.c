@@ -2,9 +2,10 @@
 
 enum { ARITY = 4, FIRST_CAPACITY = 16, KEPT_CAPACITY = 4096, MIN_DEAD_TO_PURGE = 64 };
 
+/* Without a branch, which in a heap would be mispredicted half the time. */
 static bool precedes(const pl_entry *a, const pl_entry *b)
 {
-    return a->time < b->time || (a->time == b->time && a->order < b->order);
+    return (a->time < b->time) | ((a->time <= b->time) & (a->order < b->order));
 }
 
 static void move_to_front(pl_entries *array)
@@ -55,8 +56,14 @@ static void heap_remove_top(pl_entries *heap)
     size_t hole = 0;
     for (size_t child = 1; child < heap->end; child = (hole * ARITY) + 1) {
         size_t least = child;
-        for (size_t end = Py_MIN(child + ARITY, heap->end); ++child < end;) {
-            least = precedes(&entries[child], &entries[least]) ? child : least;
+        if (child + ARITY <= heap->end) {
+            size_t left = child + precedes(&entries[child + 1], &entries[child]);
+            size_t right = child + 2 + precedes(&entries[child + 3], &entries[child + 2]);
+            least = left + ((right - left) * precedes(&entries[right], &entries[left]));
+        } else {
+            while (++child < heap->end) {
+                least = precedes(&entries[child], &entries[least]) ? child : least;
+            }
         }
         if (!precedes(&entries[least], &last)) {
             break;
@@ -144,8 +151,11 @@ void pl_agenda_abandon(pl_agenda *agenda, void *item, bool (*is_dead)(void *), v
     } else if (lane->end > lane->first && lane->entries[lane->first].item == item) {
         lane->first++;
         drop(item);
-    } else if (++agenda->dead >= MIN_DEAD_TO_PURGE && agenda->dead > pl_agenda_size(agenda) / 2) {
-        purge(agenda, is_dead, drop);
+    } else {
+        agenda->dead++;
+        if (agenda->dead >= MIN_DEAD_TO_PURGE && agenda->dead > pl_agenda_size(agenda) / 2) {
+            purge(agenda, is_dead, drop);
+        }
     }
 }
 

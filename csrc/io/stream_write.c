@@ -178,6 +178,14 @@ static bool is_chatty(pl_stream *stream)
     return stream->chatty_streak == CHATTY_STREAK || stream->recent_writes > CHATTY_WRITES;
 }
 
+static pl_hold *hold_of(pl_io *io)
+{
+    if (io->hold == NULL) {
+        io->hold = pl_hold_new();
+    }
+    return io->hold;
+}
+
 /* No more is held than the high-water mark, so asyncio would not have paused the protocol either.
  */
 static bool hold(pl_stream *stream, const char *data, size_t size)
@@ -186,8 +194,7 @@ static bool hold(pl_stream *stream, const char *data, size_t size)
     pl_loop *loop = stream->loop;
     if (!is_chatty(stream) || size > MAX_HELD_WRITE || !io->merges_writes ||
         loop->current == NULL || loop != pl_loop_find_running() || stream->is_closing ||
-        (io->holder != NULL && io->holder != stream) ||
-        (io->hold == NULL && !PL_SET(io->hold, pl_hold_new())) ||
+        (io->holder != NULL && io->holder != stream) || hold_of(io) == NULL ||
         !pl_hold_append(io->hold, io->holder ? stream->fd : pl_stream_fd(stream), data, size,
                         (size_t)stream->high_water)) {
         return false;

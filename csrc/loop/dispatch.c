@@ -184,7 +184,8 @@ static int drain_ring(pl_loop *loop, pl_ring *ring, drain_progress *progress)
     while (status == 0 && ring->size > 0 && loop->fatal_error == NULL) {
         pl_handle *handle = pl_ring_pop(ring);
         status = pl_dispatch(handle);
-        if (status == 0 && (++progress->jobs < 16 || progress->jobs % 16 == 0)) {
+        progress->jobs++;
+        if (status == 0 && (progress->jobs < 16 || progress->jobs % 16 == 0)) {
             status = supervise(handle, progress);
         }
         pl_handle_release(handle);

@@ -6,8 +6,9 @@
 static void wait_for_other_thread(pl_handle *handle)
 {
     pl_loop *loop = handle->loop;
-    while (PL_CANCEL_WAITS && handle->is_threadsafe && handle->is_running &&
-           loop->thread != PyThread_get_thread_ident() && loop->forks == pl_fork_count()) {
+    while (handle->is_running && handle->is_threadsafe &&
+           loop->thread != PyThread_get_thread_ident() && loop->forks == pl_fork_count() &&
+           PL_CANCEL_WAITS) {
         int depth = pl_lock_suspend(&loop->lock);
         Py_BEGIN_ALLOW_THREADS
         usleep(200);

@@ -17,7 +17,8 @@ static pl_timeout_list *find_list(pl_loop *loop, int32_t delay_ms, int64_t due_n
     } else if (found == 0) {
         list = PyMem_Calloc(1, sizeof *list);
         address = list == NULL ? PyErr_NoMemory() : PyLong_FromVoidPtr(list);
-        if (address == NULL || pl_agenda_push(&loop->timeout_lists, (double)due_ns, list) < 0) {
+        if (list == NULL || address == NULL ||
+            pl_agenda_push(&loop->timeout_lists, (double)due_ns, list) < 0) {
             PyMem_Free(list);
             list = NULL;
         } else if (PyDict_SetItem(loop->lists_by_delay, key, address) < 0) {

@@ -5,6 +5,7 @@
 #include <math.h>
 
 static const double CLOCK_RESOLUTION = 1e-9;
+static const double SURELY_LATER = 0.25; /* than the rough clock, which is a few ms behind */
 
 static bool is_cancelled(void *timer)
 {
@@ -70,7 +71,9 @@ int pl_timer_start(pl_handle *timer)
 static const pl_entry *first_live(pl_agenda *timers)
 {
     const pl_entry *first;
-    while ((first = pl_agenda_peek(timers)) != NULL && is_cancelled(first->item)) {
+    /* The count spares a cache miss on each timer when none was cancelled. */
+    while ((first = pl_agenda_peek(timers)) != NULL && timers->dead > 0 &&
+           is_cancelled(first->item)) {
         timers->dead--;
         drop(pl_agenda_pop(timers));
     }
@@ -86,13 +89,14 @@ double pl_timers_next(pl_loop *loop)
 int pl_timers_collect(pl_loop *loop)
 {
     double now;
-    if (pl_agenda_size(&loop->timers) == 0) {
+    const pl_entry *first = pl_agenda_peek(&loop->timers);
+    if (first == NULL || (!loop->has_custom_time && loop->simulation == NULL &&
+                          first->time > pl_seconds(pl_rough_ns()) + SURELY_LATER)) {
         return 0;
     }
     if (pl_timers_now(loop, &now) < 0) {
         return -1;
     }
-    const pl_entry *first;
     while ((first = first_live(&loop->timers)) != NULL && first->time <= now + CLOCK_RESOLUTION) {
         if (pl_ring_push(&loop->ready, first->item) < 0) {
             return -1;
