@@ -20,8 +20,8 @@ typedef struct {
     pl_job *first, *last; /* owned: every job, in the order of submission */
     job_line waiting;     /* slow jobs beyond their share of the threads */
     job_line returned;    /* just given back by libuv */
-    Py_ssize_t outstanding, held, in_libuv, slow_in_libuv;
-    bool is_holding, is_closed;
+    Py_ssize_t outstanding, in_libuv, slow_in_libuv;
+    bool is_closed;
 } pl_pool;
 
 static void line_push(job_line *line, pl_job *job)
@@ -99,32 +99,18 @@ static void start_slow_jobs(pl_pool *pool)
     }
 }
 
-/* On failure the job stays held. */
-static int make_ready(pl_pool *pool, pl_job *job)
-{
-    if (pl_handle_enqueue(job->handle, &pool->loop->ready) < 0) {
-        return -1;
-    }
-    pool->held--;
-    pl_handle_set_active(job->handle, false);
-    forget(pool, job);
-    return 0;
-}
-
 static int pass_on_returned(pl_pool *pool)
 {
     while (pool->returned.first != NULL) {
-        if (pl_ring_reserve(&pool->loop->ready) < 0) {
+        if (pl_handle_enqueue(pool->returned.first->handle, &pool->loop->ready) < 0) {
             uv_async_send(&pool->inbox->keeper); /* try again in the next poll */
             return -1;
         }
         pl_job *job = line_pop(&pool->returned);
         job->stage = PL_JOB_FINISHED;
         pool->outstanding--;
-        pool->held++;
-        if ((!pool->is_holding || job->handle->cancelled) && make_ready(pool, job) < 0) {
-            return -1;
-        }
+        pl_handle_set_active(job->handle, false);
+        forget(pool, job);
     }
     return 0;
 }
@@ -148,12 +134,10 @@ static void disown_inherited_jobs(pl_pool *pool)
     pool->waiting = pool->returned = (job_line){0};
     pool->in_libuv = pool->slow_in_libuv = 0;
     for (pl_job *job = pool->first; job != NULL; job = job->next) {
-        if (job->stage != PL_JOB_FINISHED) {
-            job->buffer = NULL; /* a thread may have been resizing it */
-            job->error_number = ECANCELED;
-            job->stage = PL_JOB_WAITING;
-            line_push(&pool->returned, job);
-        }
+        job->buffer = NULL; /* a thread may have been resizing it */
+        job->error_number = ECANCELED;
+        job->stage = PL_JOB_WAITING;
+        line_push(&pool->returned, job);
     }
     int fd = pool->inbox->fd;
     close_inbox(pool);
@@ -228,38 +212,6 @@ int pl_pool_submit(pl_loop *loop, pl_job *job)
 Py_ssize_t pl_pool_outstanding(pl_loop *loop)
 {
     return find(loop) == NULL ? 0 : find(loop)->outstanding;
-}
-
-Py_ssize_t pl_pool_held(pl_loop *loop)
-{
-    return find(loop) == NULL ? 0 : find(loop)->held;
-}
-
-int pl_pool_release(pl_loop *loop, Py_ssize_t index)
-{
-    pl_pool *pool = find(loop);
-    for (pl_job *job = pool == NULL ? NULL : pool->first; job != NULL; job = job->next) {
-        if (job->stage == PL_JOB_FINISHED && index-- == 0) {
-            return make_ready(pool, job);
-        }
-    }
-    PyErr_SetString(PyExc_IndexError, "no such job is held");
-    return -1;
-}
-
-int pl_pool_hold(pl_loop *loop, bool is_holding)
-{
-    pl_pool *pool = pl_loop_check_open(loop) < 0 ? NULL : get(loop);
-    if (pool == NULL) {
-        return -1;
-    }
-    pool->is_holding = is_holding;
-    while (!is_holding && pool->held > 0) {
-        if (pl_pool_release(loop, 0) < 0) {
-            return -1;
-        }
-    }
-    return 0;
 }
 
 PyObject *pl_pool_resources(pl_loop *loop)
@@ -387,7 +339,7 @@ static PyObject *pool_close(pl_pool *pool, PyObject *unused)
     if (cancel_handles(pool) < 0) {
         PyErr_WriteUnraisable((PyObject *)pool);
     }
-    pool->outstanding = pool->held = 0;
+    pool->outstanding = 0;
     if (pool->in_libuv > 0) {
         uv_run(&pool->inbox->uv, UV_RUN_NOWAIT);
     }

@@ -1,7 +1,7 @@
 /* A loop's jobs on libuv's thread pool. Call everything here with the loop's lock held.
  *
  * A job's PL_QUEUE_POOL handle is made when the job is submitted, and keeps a script alive from
- * then on. Poll appends it to the ready queue once the job has finished, unless jobs are held. */
+ * then on. Poll appends it to the ready queue once the job has finished. */
 #ifndef PL_POOL_H
 #define PL_POOL_H
 
@@ -9,14 +9,6 @@
 
 /* How many jobs are waiting or running. Each wakes a blocking poll when it finishes. */
 Py_ssize_t pl_pool_outstanding(pl_loop *loop);
-
-/* While held, finished jobs wait for pl_pool_release(). Letting go releases them all. */
-int pl_pool_hold(pl_loop *loop, bool is_holding);
-Py_ssize_t pl_pool_held(pl_loop *loop);
-
-/* Appends a held job's handle to the ready queue. Held jobs are numbered from 0 in the order they
- * were submitted, whatever order they finished in. */
-int pl_pool_release(pl_loop *loop, Py_ssize_t index);
 
 /* Cancels the handle of every job that has not reached the ready queue. Jobs that have not begun
  * never do, except those that change files. */

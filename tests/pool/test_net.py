@@ -56,8 +56,6 @@ def logs(tmp_path_factory):
 def test_events_come_in_nodes_order(logs, name):
     version, theirs, ours = logs
     assert list(ours) == list(theirs) == SCENARIOS
-    if name == "reset_while_reading" and ours[name] != theirs[name]:
-        pytest.xfail("the transport reports a failed read one iteration late")
     if version < 26 and name in DIFFERENT_BEFORE_NODE_26:
         assert sorted(ours[name]) == sorted(theirs[name])
     else:
