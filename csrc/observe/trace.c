@@ -93,6 +93,9 @@ static void recorder_dealloc(pl_recorder *recorder)
         pl_trace_entry_clear(&recorder->entries[i]);
     }
     PyMem_Free(recorder->entries);
+    for (int i = 0; i < PL_TRACE_TEXTS; i++) {
+        Py_XDECREF(recorder->texts[i]);
+    }
     Py_XDECREF(recorder->hidden);
     Py_XDECREF(recorder->boundary);
     type->tp_free(recorder);

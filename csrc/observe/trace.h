@@ -36,6 +36,7 @@ typedef enum {
 } pl_trace_kind;
 
 #define PL_TRACE_NO_TIME INT64_MIN
+enum { PL_TRACE_TEXTS = 61 };
 
 /* Each object is owned, or NULL. */
 typedef struct {
@@ -66,7 +67,8 @@ typedef struct {
 
     pl_lock lock; /* guards the rest */
     bool is_open;
-    pl_loop *loop; /* owned, or NULL */
+    pl_loop *loop;                   /* owned, or NULL */
+    PyObject *texts[PL_TRACE_TEXTS]; /* owned: the strings lately made from C's */
     pl_trace_entry *entries;
     Py_ssize_t size, capacity, limit, dropped;
     Py_ssize_t running; /* the entry of the callback that has not ended, or -1 */

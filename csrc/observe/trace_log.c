@@ -13,12 +13,16 @@ enum { FIRST_CAPACITY = 64 };
 static const double FARTHEST_NS = 4e18; /* leaves room to add a shift */
 
 /* One count for the process, so that overlapping traces agree on a handle's number. */
-static atomic_uint_least32_t last_origin;
+#ifdef Py_GIL_DISABLED
+static _Atomic uint32_t last_origin;
+#else
+static uint32_t last_origin;
+#endif
 
 static uint32_t origin_of(pl_handle *handle)
 {
     while (handle->origin == 0) {
-        handle->origin = atomic_fetch_add_explicit(&last_origin, 1, memory_order_relaxed) + 1;
+        handle->origin = ++last_origin;
     }
     return handle->origin;
 }
@@ -85,7 +89,8 @@ static bool store(pl_recorder *recorder, pl_loop *loop, pl_trace_entry *entry)
     if ((loop != recorder->loop && entry->kind != PL_TRACE_MARK) || !reserve(recorder)) {
         return false;
     }
-    int64_t now_ns = now_lock_held(recorder, loop);
+    /* A cancellation has a place but no time, which saves reading the clock. */
+    int64_t now_ns = now_lock_held(recorder, entry->kind == PL_TRACE_CANCEL ? NULL : loop);
     if (entry->kind == PL_TRACE_WAIT) {
         entry->until_ns = now_ns;
     } else {
@@ -113,7 +118,7 @@ static void append(pl_recorder *recorder, pl_loop *loop, pl_trace_entry *entry)
     }
 }
 
-static pl_trace_entry new_entry(pl_trace_kind kind, pl_handle *handle)
+static inline pl_trace_entry new_entry(pl_trace_kind kind, pl_handle *handle)
 {
     pl_trace_entry entry = {.kind = (uint8_t)kind, .until_ns = PL_TRACE_NO_TIME};
     if (handle != NULL) {
@@ -261,7 +266,7 @@ void pl_recorder_init(pl_recorder *recorder)
     };
     recorder->observer = (pl_observer){&hooks, (PyObject *)recorder};
     recorder->thread = PyThread_get_thread_ident();
-    recorder->first_origin = atomic_load(&last_origin) + 1;
+    recorder->first_origin = last_origin + 1;
     recorder->running = -1;
     recorder->prepared_ns = PL_TRACE_NO_TIME;
     recorder->is_open = true;

@@ -3,11 +3,23 @@
 
 enum { DEEPEST_WRAPPING = 16 };
 
+static bool starts_with(PyObject *text, PyObject *prefix)
+{
+    Py_ssize_t length = PyUnicode_GET_LENGTH(prefix);
+    int kind = PyUnicode_KIND(prefix);
+    if (length > PyUnicode_GET_LENGTH(text)) {
+        return false;
+    }
+    /* Comparing the bytes is several times quicker, and this runs for each frame. */
+    return kind == PyUnicode_KIND(text)
+               ? memcmp(PyUnicode_DATA(text), PyUnicode_DATA(prefix), (size_t)length * kind) == 0
+               : PyUnicode_Tailmatch(text, prefix, 0, length, -1) > 0;
+}
+
 static bool is_hidden(pl_recorder *recorder, PyCodeObject *code)
 {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(recorder->hidden); i++) {
-        PyObject *prefix = PyTuple_GET_ITEM(recorder->hidden, i);
-        if (PyUnicode_Tailmatch(code->co_filename, prefix, 0, PY_SSIZE_T_MAX, -1) > 0) {
+        if (starts_with(code->co_filename, PyTuple_GET_ITEM(recorder->hidden, i))) {
             return true;
         }
     }
@@ -53,22 +65,34 @@ static void locate_await(pl_recorder *recorder, PyObject *coroutine, pl_trace_en
     Py_XDECREF(link);
 }
 
-/* Makes entries share a string that was built for one of them. */
-static PyObject *shared_text(PyObject *text)
+/* A new reference to a C name as a string. The address finds it; the text confirms it. */
+static PyObject *text_of(pl_recorder *recorder, const char *name)
 {
-    if (text != NULL) {
-        PyUnicode_InternInPlace(&text);
+    PL_LOCK(recorder);
+    PyObject **slot = &recorder->texts[(uintptr_t)name % PL_TRACE_TEXTS];
+    if (*slot == NULL || PyUnicode_CompareWithASCIIString(*slot, name) != 0) {
+        Py_XSETREF(*slot, PyUnicode_InternFromString(name));
     }
-    return text;
+    return Py_XNewRef(*slot);
 }
 
-static void describe_builtin(PyObject *function, pl_trace_entry *entry)
+/* A new reference to the name of a class, or of the class of anything else. */
+static PyObject *class_name(pl_recorder *recorder, PyObject *object)
+{
+    PyTypeObject *class = PyType_Check(object) ? (PyTypeObject *)object : Py_TYPE(object);
+    if (PyType_HasFeature(class, Py_TPFLAGS_HEAPTYPE)) {
+        return PyType_GetQualName(class);
+    }
+    const char *dot = strrchr(class->tp_name, '.');
+    return text_of(recorder, dot == NULL ? class->tp_name : dot + 1);
+}
+
+static void describe_builtin(pl_recorder *recorder, PyObject *function, pl_trace_entry *entry)
 {
     PyObject *self = PyCFunction_GET_SELF(function);
-    entry->name = PyUnicode_InternFromString(((PyCFunctionObject *)function)->m_ml->ml_name);
+    entry->name = text_of(recorder, ((PyCFunctionObject *)function)->m_ml->ml_name);
     if (entry->name != NULL && self != NULL && !PyModule_Check(self)) {
-        PyTypeObject *class = PyType_Check(self) ? (PyTypeObject *)self : Py_TYPE(self);
-        entry->detail = shared_text(PyType_GetQualName(class));
+        entry->detail = class_name(recorder, self);
     }
 }
 
@@ -85,10 +109,9 @@ static void describe_object(pl_recorder *recorder, PyObject *target, pl_trace_en
             locate_await(recorder, target, entry);
         }
     } else if (PyCFunction_Check(target)) {
-        describe_builtin(target, entry);
+        describe_builtin(recorder, target, entry);
     } else if (target != Py_None) {
-        PyTypeObject *class = PyType_Check(target) ? (PyTypeObject *)target : Py_TYPE(target);
-        entry->name = shared_text(PyType_GetQualName(class));
+        entry->name = class_name(recorder, target);
     }
 }
 
