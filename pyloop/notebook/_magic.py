@@ -53,6 +53,8 @@ def _options(line: str) -> tuple[argparse.Namespace, dict[str, Any]]:
     search = {name: value for name in _SEARCH_OPTIONS if (value := vars(options)[name]) is not None}
     if search and not options.explore:
         parser.error(f"--{min(search).replace('_', '-')} needs --explore")
+    if options.explore and options.limit != DEFAULT_LIMIT:
+        parser.error("--limit does not apply to --explore")
     return options, search
 
 
