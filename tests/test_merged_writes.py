@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 from support import python, tls_contexts
@@ -64,7 +64,7 @@ def on_connection(test):
 
 
 @on_connection
-async def test_held_writes_leave_when_the_callback_ends(transport, peer):
+async def test_held_writes_leave_before_the_next_poll(transport, peer):
     hold(transport, peer)
     buffer = bytearray(3)
     for word in (b"one", b"two"):
@@ -100,10 +100,33 @@ def test_held_writes_leave_first(action):
 
 @on_connection
 async def test_order_holds_across_transports(transport, peer):
-    async with connection() as (other, _):
-        hold(transport, peer)
-        other.write(b"later")
-        assert drain(peer) == b"held"
+    twin = transport.get_extra_info("socket").dup()
+    other, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=twin)
+    hold(transport, peer)
+    for number in range(6):
+        (other if number % 3 else transport).write(b"%d" % number)
+    other.close()
+    assert drain(peer) == b"held012345"
+
+
+def test_batch_of_replies_arrives_while_a_later_callback_blocks():
+    async def main():
+        loop, arrived = asyncio.get_running_loop(), []
+        async with AsyncExitStack() as stack:
+            pairs = [await stack.enter_async_context(connection()) for _ in range(100)]
+
+            def block():
+                arrived.extend(select.select([peer], [], [], 30)[0] == [peer] for _, peer in pairs)
+
+            for round in range(20):
+                for transport, _ in pairs:
+                    loop.call_soon(transport.write, b"%d" % round)
+                loop.call_soon(block)
+                await asyncio.sleep(0)
+                assert [drain(peer) for _, peer in pairs] == [b"%d" % round] * 100
+        return arrived
+
+    assert pyloop.run(main()) == [True] * 2000
 
 
 @on_connection

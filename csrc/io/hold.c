@@ -6,34 +6,42 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-/* The thread runs while each window of ticks sees this many writes. */
-enum { WINDOW_TICKS = 16, BUSY_WRITES = 128 };
-static const struct timespec TICK = {.tv_nsec = 900000};
+/* The thread runs while each window sees this many writes. */
+enum { BUSY_WRITES = 128 };
+static const int64_t WINDOW_NS = 16 * PL_NS_PER_MS, DEADLINE_NS = PL_NS_PER_MS;
 
 struct pl_hold {
     pthread_mutex_t mutex; /* guards everything but `forks` */
     unsigned forks;
     bool has_thread, has_owner; /* the last of the two to leave frees it */
     unsigned writes;            /* in this window */
-    int64_t window_began_ns;
-    int fd, error;
-    size_t sent, size;
-    char data[PL_HOLD_CAPACITY];
+    int64_t window_began_ns, held_since_ns;
+    int count;
+    size_t used;
+    pl_held entries[PL_HOLD_SOCKETS];
+    char data[PL_HOLD_BYTES];
 };
 
 /* Each thread's hold with data in it, for fork() and exit() in the middle of a callback. */
 static _Thread_local pl_hold *in_use;
 
+void pl_held_send(pl_held *held)
+{
+    if (held->size > 0 && held->error == 0) {
+        ssize_t sent = send(held->fd, held->data, held->size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (sent >= 0) {
+            held->data += sent;
+            held->size -= (size_t)sent;
+        } else if (errno != EAGAIN && errno != EINTR) {
+            held->error = errno;
+        }
+    }
+}
+
 static void send_lock_held(pl_hold *hold)
 {
-    if (hold->sent < hold->size && hold->error == 0) {
-        ssize_t sent = send(hold->fd, hold->data + hold->sent, hold->size - hold->sent,
-                            MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (sent >= 0) {
-            hold->sent += (size_t)sent;
-        } else if (errno != EAGAIN && errno != EINTR) {
-            hold->error = errno;
-        }
+    for (int i = 0; i < hold->count; i++) {
+        pl_held_send(&hold->entries[i]);
     }
 }
 
@@ -58,22 +66,36 @@ static void unlock_or_free(pl_hold *hold)
     }
 }
 
+/* Sends what is overdue, and returns how long the thread may sleep, or 0 if it is to end. */
+static int64_t look_lock_held(pl_hold *hold)
+{
+    int64_t now_ns = pl_real_ns();
+    if (hold->count > 0 && now_ns - hold->held_since_ns >= DEADLINE_NS) {
+        send_lock_held(hold);
+        hold->held_since_ns = now_ns;
+    }
+    if (now_ns - hold->window_began_ns >= WINDOW_NS) {
+        hold->has_thread = hold->writes >= BUSY_WRITES;
+        for (int i = 0; i < hold->count; i++) {
+            hold->has_thread |= hold->entries[i].size > 0 && hold->entries[i].error == 0;
+        }
+        hold->window_began_ns = now_ns;
+        hold->writes = 0;
+    }
+    if (!hold->has_thread) {
+        return 0;
+    }
+    return hold->count > 0 ? hold->held_since_ns + DEADLINE_NS - now_ns : DEADLINE_NS;
+}
+
 static void *keep_deadline(void *argument)
 {
     pl_hold *hold = argument;
-    bool is_needed = true;
-    for (unsigned tick = 1; is_needed; tick++) {
-        nanosleep(&TICK, NULL);
+    pthread_mutex_lock(&hold->mutex);
+    for (int64_t sleep_ns; (sleep_ns = look_lock_held(hold)) > 0;) {
+        pthread_mutex_unlock(&hold->mutex);
+        nanosleep(&(struct timespec){.tv_nsec = (long)sleep_ns}, NULL);
         pthread_mutex_lock(&hold->mutex);
-        send_lock_held(hold);
-        if (tick % WINDOW_TICKS == 0) {
-            is_needed = hold->writes >= BUSY_WRITES || (hold->sent < hold->size && !hold->error);
-            hold->writes = 0;
-        }
-        hold->has_thread = is_needed;
-        if (is_needed) {
-            pthread_mutex_unlock(&hold->mutex);
-        }
     }
     unlock_or_free(hold);
     return NULL;
@@ -100,7 +122,7 @@ static bool start_thread_if_busy(pl_hold *hold)
         return false;
     }
     int64_t now_ns = pl_real_ns();
-    if (now_ns - hold->window_began_ns < WINDOW_TICKS * PL_NS_PER_MS) {
+    if (now_ns - hold->window_began_ns < WINDOW_NS) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, watch_process);
         pthread_t thread;
@@ -136,29 +158,37 @@ void pl_hold_release(pl_hold *hold)
     }
 }
 
-bool pl_hold_append(pl_hold *hold, int fd, const char *data, size_t size, size_t limit)
+bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size, size_t limit)
 {
     lock(hold);
-    bool fits = hold->size + size <= Py_MIN(limit, (size_t)PL_HOLD_CAPACITY);
+    bool is_new = index == hold->count;
+    bool fits = (is_new ? index < PL_HOLD_SOCKETS : index == hold->count - 1) &&
+                (is_new ? 0 : hold->entries[index].size) + size <= limit &&
+                hold->used + size <= PL_HOLD_BYTES;
     hold->writes += fits;
     bool is_held = fits && (hold->has_thread || start_thread_if_busy(hold));
     if (is_held) {
-        memcpy(hold->data + hold->size, data, size);
-        hold->size += size;
-        hold->fd = fd;
-        in_use = hold;
+        if (hold->count == 0) {
+            hold->held_since_ns = pl_real_ns();
+            in_use = hold;
+        }
+        if (is_new) {
+            hold->entries[hold->count++] = (pl_held){.fd = fd, .data = hold->data + hold->used};
+        }
+        memcpy(hold->data + hold->used, data, size);
+        hold->used += size;
+        hold->entries[index].size += size;
     }
     pthread_mutex_unlock(&hold->mutex);
     return is_held;
 }
 
-pl_held pl_hold_take(pl_hold *hold)
+pl_held *pl_hold_take(pl_hold *hold)
 {
     lock(hold);
-    pl_held held = {hold->data + hold->sent, hold->size - hold->sent, hold->error};
-    hold->sent = hold->size = 0;
-    hold->error = 0;
+    hold->count = 0;
+    hold->used = 0;
     in_use = NULL;
     pthread_mutex_unlock(&hold->mutex);
-    return held;
+    return hold->entries;
 }

@@ -1,6 +1,7 @@
-/* Holds one socket's writes for the rest of a callback, so that they leave in one system call.
+/* Holds a busy loop's writes until its batch of callbacks ends. Those to one socket then leave in
+ * one system call, and all leave back to back, which wakes their readers once.
  *
- * A native thread sends whatever is held once a millisecond, even while the callback blocks with
+ * A native thread sends whatever has been held for a millisecond, even while a callback blocks with
  * the GIL. It is worth its wake-ups only in a busy process, so it starts, and holding with it, when
  * writes come quickly, and ends when they do not. It blocks all signals, touches no Python object,
  * and leaves errors and partial sends to the loop. */
@@ -11,23 +12,29 @@
 
 typedef struct pl_hold pl_hold;
 
-enum { PL_HOLD_CAPACITY = 64 * 1024 };
+enum { PL_HOLD_BYTES = 256 * 1024, PL_HOLD_SOCKETS = 64 };
 
+/* One socket's unsent bytes. */
 typedef struct {
-    const char *data; /* valid until the next append */
+    int fd;
+    int error; /* what sending failed with, or 0 */
+    const char *data;
     size_t size;
-    int error; /* what the thread's send failed with, or 0 */
 } pl_held;
 
 /* Returns NULL, with no exception, if memory is short. */
 pl_hold *pl_hold_new(void);
 void pl_hold_release(pl_hold *hold);
 
-/* Copies the data, unless that would hold more than `limit` bytes or the process is too quiet.
- * Anything already held must be for the same descriptor. */
-bool pl_hold_append(pl_hold *hold, int fd, const char *data, size_t size, size_t limit);
+/* Copies the data into entry `index`, which is the last one or the next. Declines if the entry
+ * would exceed `limit` bytes, if there is no room, or if the process is too quiet. */
+bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size, size_t limit);
 
-/* Takes back what has not been sent. */
-pl_held pl_hold_take(pl_hold *hold);
+/* Takes back all the entries. They and their data are the
+ * caller's until the next append. A forked child finds them empty. */
+pl_held *pl_hold_take(pl_hold *hold);
+
+/* Sends as much as the socket takes, and updates the entry. */
+void pl_held_send(pl_held *held);
 
 #endif

@@ -1,5 +1,4 @@
 #include "io/io.h"
-#include "io/hold.h"
 #include "parts.h"
 
 /* From this size on, cutting the buffer to fit and allocating another costs less than a copy. */

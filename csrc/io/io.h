@@ -2,6 +2,7 @@
 #ifndef PL_IO_H
 #define PL_IO_H
 
+#include "io/hold.h"
 #include "loop/handle.h"
 
 #define PL_IO_NAMES(X)                                                                             \
@@ -20,9 +21,11 @@
     X(eof_received)                                                                                \
     X(family)                                                                                      \
     X(get_extra_info)                                                                              \
-    X(get_buffer) X(getpeername) X(getsockname) X(_closed) X(_io_refs) X(connect) X(sock_connect)  \
-        X(sock_recv) X(sock_sendall) X(write) X(pause_writing) X(peername) X(resume_writing)       \
-            X(set_exception) X(set_result) X(setblocking) X(socket) X(sockname) X(_wrap_socket)
+    X(get_buffer)                                                                                  \
+    X(getpeername)                                                                                 \
+    X(getsockname) X(_closed) X(_io_refs) X(connect) X(sock_connect) X(sock_recv) X(sock_sendall)  \
+        X(write) X(pause_writing) X(peername) X(resume_writing) X(set_exception) X(set_result)     \
+            X(setblocking) X(socket) X(sockname) X(_wrap_socket)
 
 typedef struct {
     PyTypeObject *io_type, *stream_type, *wait_type;
@@ -38,9 +41,10 @@ enum { PL_READ_SIZE = 256 * 1024 }; /* the most that one read takes, as on async
 
 typedef struct {
     PyObject_HEAD
-    PyObject *buffer;         /* owned: bytes that nobody else has seen, to read into */
-    struct pl_hold *hold;     /* owned, once a write could have been merged */
-    struct pl_stream *holder; /* owned: the stream whose writes are being held */
+    PyObject *buffer; /* owned: bytes that nobody else has seen, to read into */
+    pl_hold *hold;    /* owned, once a write could have been held */
+    struct pl_stream *holders[PL_HOLD_SOCKETS]; /* owned: the stream of each of its entries */
+    int holder_count;
     bool merges_writes;
 } pl_io;
 

@@ -97,7 +97,7 @@ int pl_stream_release(pl_stream *stream)
         return 0;
     }
     pl_io_state *state = pl_io_state_of(stream->loop);
-    if (pl_io_flush(stream->io) < 0) { /* connection_lost() itself may have written */
+    if (pl_stream_flush(stream) < 0) { /* connection_lost() itself may have written */
         PyErr_WriteUnraisable((PyObject *)stream);
     }
     pl_stream_set_referenced(stream, false);

@@ -36,6 +36,7 @@ typedef struct pl_stream {
     uint8_t recent_writes; /* by that callback */
     uint8_t chatty_streak; /* callbacks in a row before it that wrote repeatedly */
     uint8_t lost_count;    /* from 1 once connection_lost() is due, rising with each late write */
+    bool is_holder;        /* some of its writes are being held */
     bool is_open;          /* the descriptor has not been closed */
     bool is_closing, is_paused, is_protocol_paused, is_buffered, has_sent_eof, is_referenced;
     int fd, family, proto;
@@ -90,7 +91,23 @@ int pl_stream_write_all(pl_stream *stream, PyObject *iterable);
 int pl_stream_write_eof(pl_stream *stream);
 int pl_stream_check_high_water(pl_stream *stream);
 
-/* Sends the writes that the loop is holding, if any. */
+/* Aborts with the exception being raised by a send. */
+int pl_stream_fail_write(pl_stream *stream);
+
+/* Watches for room in the socket if the outbox is not empty. */
+int pl_stream_wait_for_room(pl_stream *stream);
+
+/* stream_hold.c: which writes are held, and what becomes of them. */
+
+/* Says whether the write was held. The outbox must be empty. */
+bool pl_stream_hold(pl_stream *stream, const char *data, size_t size);
+
+/* Sends every held write. The outboxes take what the sockets do not. */
 int pl_io_flush(pl_io *io);
+
+static inline int pl_stream_flush(pl_stream *stream)
+{
+    return stream->is_holder ? pl_io_flush(stream->io) : 0;
+}
 
 #endif

@@ -135,7 +135,7 @@ static PyObject *get_extra_info(pl_stream *stream, PyObject *const *args, Py_ssi
 static PyObject *get_write_buffer_size(pl_stream *stream, PyObject *unused)
 {
     ENTER(stream);
-    return pl_io_flush(stream->io) < 0 ? NULL : PyLong_FromSize_t(stream->outbox.size);
+    return pl_stream_flush(stream) < 0 ? NULL : PyLong_FromSize_t(stream->outbox.size);
 }
 
 static PyObject *get_write_buffer_limits(pl_stream *stream, PyObject *unused)
@@ -169,7 +169,7 @@ static PyObject *set_write_buffer_limits(pl_stream *stream, PyObject *const *arg
     int has_high =
         pl_parse(&signature, args, count, keywords, values) ? -1 : parse_limit(values[0], &high);
     int has_low = has_high < 0 ? -1 : parse_limit(values[1], &low);
-    if (has_low < 0 || pl_io_flush(stream->io) < 0) {
+    if (has_low < 0 || pl_stream_flush(stream) < 0) {
         return NULL;
     }
     high = has_low && !has_high ? 4 * low : high;

@@ -1,19 +1,17 @@
-/* Writing: straight to the socket, else into the outbox, with flow control. A stream whose recent
- * callbacks each wrote repeatedly has its writes held and merged. */
-#include "io/hold.h"
+/* Writing: straight to the socket unless it is held, else into the outbox, with flow control. */
 #include "io/stream.h"
 #include "loop/watch.h"
-
-#define WRITE_FAILED "Fatal write error on socket transport"
 
 enum {
     MAX_VECTORS = 256,
     QUIET_LATE_WRITES = 5, /* asyncio warns of further writes to a lost connection */
-    CHATTY_STREAK = 2,     /* callbacks in a row that wrote repeatedly, before holding begins */
-    CHATTY_WRITES = 8,     /* or writes in this one */
-    MAX_HELD_WRITE = 16 * 1024,
     SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
 };
+
+int pl_stream_fail_write(pl_stream *stream)
+{
+    return pl_stream_fail(stream, "Fatal write error on socket transport");
+}
 
 /* Returns how much the socket took, or raises. */
 static ssize_t send_vectors(pl_stream *stream, struct iovec *vectors, int count)
@@ -78,14 +76,14 @@ static int on_writable(pl_handle *handle, PyObject *self, PyObject *const *args,
         return 0;
     }
     if (stream->outbox.size > 0 && send_outbox(stream) < 0) {
-        return pl_stream_fail(stream, WRITE_FAILED);
+        return pl_stream_fail_write(stream);
     }
     if (stream->is_protocol_paused && (Py_ssize_t)stream->outbox.size <= stream->low_water &&
         set_protocol_paused(stream, false) < 0) {
         return -1;
     }
-    if (pl_io_flush(stream->io) < 0 || (stream->outbox.size == 0 && notify_drained(stream) < 0) ||
-        pl_io_flush(stream->io) < 0) {
+    if (pl_stream_flush(stream) < 0 || (stream->outbox.size == 0 && notify_drained(stream) < 0) ||
+        pl_stream_flush(stream) < 0) {
         return -1;
     }
     if (stream->outbox.size > 0 || stream->lost_count > 0) {
@@ -104,7 +102,7 @@ static PyObject *target_of_write(pl_handle *handle)
     return pl_method_or_self(handle->callback, pl_io_state_of(handle->loop)->names.write);
 }
 
-static int wait_for_room(pl_stream *stream)
+int pl_stream_wait_for_room(pl_stream *stream)
 {
     static const pl_op op = {.queue = PL_QUEUE_IO, .run = on_writable, .target = target_of_write};
     if (stream->outbox.size == 0) {
@@ -114,105 +112,20 @@ static int wait_for_room(pl_stream *stream)
                               stream->context);
 }
 
-/* Sends what is held for this stream and then `data`, and keeps the rest. The outbox is empty. */
+/* The outbox is empty, and nothing is held. */
 static int send_now(pl_stream *stream, PyObject *owner, const char *data, size_t size)
 {
-    pl_io *io = stream->io;
-    pl_held held = {0};
-    if (io->holder == stream) {
-        held = pl_hold_take(io->hold);
-        io->holder = NULL;
-        Py_DECREF(stream); /* the caller has a reference too */
-    }
-    struct iovec vectors[] = {{(void *)held.data, held.size}, {(void *)data, size}};
-    int count = (held.size > 0) + (size > 0);
-    ssize_t sent = held.error != 0 ? pl_discard(pl_raise_errno(held.error))
-                   : count == 0    ? 0
-                                   : send_vectors(stream, vectors + (held.size == 0), count);
-    if (sent == (ssize_t)(held.size + size)) {
-        return 0;
-    }
-    size_t of_held = Py_MIN((size_t)sent, held.size), of_data = (size_t)sent - of_held;
+    ssize_t sent = send_vectors(stream, &(struct iovec){(void *)data, size}, 1);
     /* Part of it may have left, so the stream cannot go on if the rest cannot be kept. */
-    if (sent < 0 ||
-        (of_held < held.size &&
-         pl_outbox_add(&stream->outbox, NULL, held.data + of_held, held.size - of_held) < 0) ||
-        (of_data < size &&
-         pl_outbox_add(&stream->outbox, owner, data + of_data, size - of_data) < 0)) {
-        return pl_stream_fail(stream, WRITE_FAILED);
+    if (sent < 0 || pl_outbox_add(&stream->outbox, owner, data + sent, size - (size_t)sent) < 0) {
+        return pl_stream_fail_write(stream);
     }
-    return wait_for_room(stream);
-}
-
-int pl_io_flush(pl_io *io)
-{
-    if (io->holder == NULL) {
-        return 0;
-    }
-    pl_stream *stream = (pl_stream *)Py_NewRef(io->holder);
-    int status = send_now(stream, NULL, NULL, 0);
-    Py_DECREF(stream);
-    return status;
-}
-
-static void flush_after_callback(pl_loop *loop)
-{
-    pl_io *io = (pl_io *)loop->parts[PL_PART_IO];
-    PyObject *pending = PyErr_GetRaisedException();
-    if (io != NULL && pl_io_flush(io) < 0) {
-        PyErr_WriteUnraisable((PyObject *)loop);
-    }
-    PyErr_SetRaisedException(pending);
-}
-
-static bool is_chatty(pl_stream *stream)
-{
-    uint64_t callback = stream->loop->callbacks;
-    if (stream->last_writer != callback) {
-        stream->last_writer = callback;
-        stream->chatty_streak =
-            stream->recent_writes < 2 ? 0 : Py_MIN(stream->chatty_streak + 1, CHATTY_STREAK);
-        stream->recent_writes = 0;
-    }
-    stream->recent_writes += stream->recent_writes <= CHATTY_WRITES;
-    return stream->chatty_streak == CHATTY_STREAK || stream->recent_writes > CHATTY_WRITES;
-}
-
-static pl_hold *hold_of(pl_io *io)
-{
-    if (io->hold == NULL) {
-        io->hold = pl_hold_new();
-    }
-    return io->hold;
-}
-
-/* No more is held than the high-water mark, so asyncio would not have paused the protocol either.
- */
-static bool hold(pl_stream *stream, const char *data, size_t size)
-{
-    pl_io *io = stream->io;
-    pl_loop *loop = stream->loop;
-    if (!is_chatty(stream) || size > MAX_HELD_WRITE || !io->merges_writes ||
-        loop->current == NULL || loop != pl_loop_find_running() || stream->is_closing ||
-        (io->holder != NULL && io->holder != stream) || hold_of(io) == NULL ||
-        !pl_hold_append(io->hold, io->holder ? stream->fd : pl_stream_fd(stream), data, size,
-                        (size_t)stream->high_water)) {
-        return false;
-    }
-    if (io->holder == NULL) {
-        io->holder = (pl_stream *)Py_NewRef(stream);
-        loop->after_callback = flush_after_callback;
-    }
-    return true;
+    return pl_stream_wait_for_room(stream);
 }
 
 /* Returns 1 if the data can be written, and 0 if it is to be dropped. */
 static int check_writable(pl_stream *stream, const char *method, bool is_empty)
 {
-    /* Writes leave in the order they were made, even to different streams. */
-    if (stream->io->holder != stream && pl_io_flush(stream->io) < 0) {
-        return -1;
-    }
     if (stream->has_sent_eof) {
         PyErr_Format(PyExc_RuntimeError, "Cannot call %s() after write_eof()", method);
         return -1;
@@ -237,11 +150,15 @@ static int write_bytes(pl_stream *stream, PyObject *owner, const char *data, siz
     if (status <= 0) {
         return status;
     }
-    if (stream->outbox.size > 0) {
-        status = pl_outbox_add(&stream->outbox, owner, data, size);
-    } else {
-        status = hold(stream, data, size) ? 0 : send_now(stream, owner, data, size);
+    if (stream->outbox.size == 0 && pl_stream_hold(stream, data, size)) {
+        return 0;
     }
+    status = stream->outbox.size == 0 && stream->io->holder_count > 0 ? pl_io_flush(stream->io) : 0;
+    if (status < 0 || stream->lost_count > 0) {
+        return status;
+    }
+    status = stream->outbox.size > 0 ? pl_outbox_add(&stream->outbox, owner, data, size)
+                                     : send_now(stream, owner, data, size);
     return status < 0 ? -1 : pl_stream_check_high_water(stream);
 }
 
@@ -303,9 +220,10 @@ static int write_pinned(pl_stream *stream, PyObject *pieces, size_t size)
         status = pl_outbox_add(&stream->outbox, pinned, piece.iov_base, piece.iov_len);
     }
     if (status < 0 || (was_empty && send_outbox(stream) < 0)) {
-        return pl_stream_fail(stream, WRITE_FAILED);
+        return pl_stream_fail_write(stream);
     }
-    return was_empty && wait_for_room(stream) < 0 ? -1 : pl_stream_check_high_water(stream);
+    return was_empty && pl_stream_wait_for_room(stream) < 0 ? -1
+                                                            : pl_stream_check_high_water(stream);
 }
 
 int pl_stream_write_all(pl_stream *stream, PyObject *iterable)

@@ -111,9 +111,7 @@ static int report_error(pl_handle *handle)
 
 static int finish(pl_handle *handle, int status)
 {
-    status = status < 0 ? report_error(handle) : 0;
-    pl_loop_after_callback(handle->loop);
-    return status;
+    return status < 0 ? report_error(handle) : 0;
 }
 
 static int call_watched(pl_handle *handle)

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { EXTRA_PENDING_PASSES = 8, EMPTY_POLLS_BEFORE_PACING = 256 };
+enum { EXTRA_PENDING_PASSES = 8, EMPTY_POLLS_BEFORE_PACING = 256, UNCLOCKED_SKIPS = 7 };
 static const int64_t POLL_PACE_NS = 50000, LONGEST_WAIT_NS = PL_NS_PER_S * 24 * 3600;
 
 /* Whether anything referenced is left, or -1. */
@@ -47,6 +47,7 @@ static int prepare(pl_loop *loop, bool until_idle, int64_t *timeout_ns)
 {
     *timeout_ns = 0;
     loop->phase = PL_PHASE_PREPARE;
+    pl_loop_after_batch(loop);
     int64_t deadline_ns = loop->observer_count > 0 ? pl_observe_prepare(loop) : PL_NEVER;
     if (pl_loop_is_busy(loop)) {
         return 0;
@@ -80,7 +81,17 @@ static bool may_skip_poll(pl_loop *loop)
     if (loop->empty_polls < EMPTY_POLLS_BEFORE_PACING) {
         return false;
     }
+    /* Even the clock costs as much as a quick callback. While iterations are that quick, most
+     * check only the rough one, which is enough to notice a slow callback. */
+    int64_t rough_ns = pl_rough_ns();
+    if (loop->unclocked_skips > 0 && rough_ns == loop->clocked_rough_ns) {
+        loop->unclocked_skips--;
+        return true;
+    }
     int64_t now_ns = pl_real_ns();
+    loop->unclocked_skips = now_ns - loop->clocked_ns < POLL_PACE_NS / 4 ? UNCLOCKED_SKIPS : 0;
+    loop->clocked_ns = now_ns;
+    loop->clocked_rough_ns = rough_ns;
     if (now_ns - loop->polled_ns < POLL_PACE_NS) {
         return true;
     }
@@ -129,6 +140,7 @@ static int run_poll_phase(pl_loop *loop, int64_t timeout_ns, size_t *due_timers)
     if (pl_drain(loop) < 0 || pl_dispatch_batch(loop, &loop->ready, callbacks) < 0) {
         return -1;
     }
+    pl_loop_after_batch(loop);
     for (int i = 0; i < EXTRA_PENDING_PASSES && loop->pending.size > 0; i++) {
         if (run_phase(loop, PL_PHASE_PENDING, &loop->pending) < 0) {
             return -1;

@@ -74,7 +74,7 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
     PyObject *result = body(loop, argument);
 
     PyObject *error = PyErr_GetRaisedException();
-    pl_loop_after_callback(loop);
+    pl_loop_after_batch(loop);
     pl_observe_run(loop, false);
     loop->earlier_runs_ns += pl_real_ns() - loop->started_ns;
     loop->thread = 0;

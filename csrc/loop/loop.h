@@ -83,11 +83,12 @@ struct pl_loop {
     struct pl_watch *watches; /* by descriptor */
     int watch_count;
     unsigned empty_polls; /* in a row, with work always ready */
-    int64_t polled_ns;
+    unsigned unclocked_skips;
+    int64_t polled_ns, clocked_ns, clocked_rough_ns;
 
     /* One-shot hooks, reset before they are called. */
-    void (*after_callback)(pl_loop *loop); /* leaves any exception as it finds it */
-    int (*after_drain)(pl_loop *loop);     /* once ticks and microtasks are both empty */
+    void (*after_batch)(pl_loop *loop); /* after poll and before the next; keeps any exception */
+    int (*after_drain)(pl_loop *loop);  /* once ticks and microtasks are both empty */
 
     struct pl_observer **observers; /* each owns a reference to its `owner` */
     int observer_count;
@@ -162,11 +163,11 @@ static inline PyObject *pl_loop_call_method(pl_loop *loop, PyObject *name, PyObj
     return result;
 }
 
-static inline void pl_loop_after_callback(pl_loop *loop)
+static inline void pl_loop_after_batch(pl_loop *loop)
 {
-    void (*hook)(pl_loop *) = loop->after_callback;
+    void (*hook)(pl_loop *) = loop->after_batch;
     if (hook != NULL) {
-        loop->after_callback = NULL;
+        loop->after_batch = NULL;
         hook(loop);
     }
 }
@@ -192,7 +193,7 @@ static inline bool pl_loop_is_quiet(const pl_loop *loop)
 {
     return !pl_loop_has_ready_work(loop) && loop->immediates.size == 0 && !loop->stopping &&
            !loop->debug && !loop->is_observed && loop->simulation == NULL &&
-           loop->after_callback == NULL;
+           loop->after_batch == NULL;
 }
 
 /* Says that I/O is likely soon, so that a busy loop goes back to polling every iteration. */

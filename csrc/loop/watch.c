@@ -270,7 +270,6 @@ static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
 
 int pl_watches_poll(pl_loop *loop, int64_t timeout_ns)
 {
-    pl_loop_after_callback(loop); /* for what a finalizer did since the last one */
     int count = own_poller(loop) < 0 ? -1 : wait_for_events(loop, timeout_ns);
     if (count < 0) {
         return raise_errno();

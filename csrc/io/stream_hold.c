@@ -1,0 +1,110 @@
+/* Which writes are held, and what becomes of them. */
+#include "io/stream.h"
+
+enum {
+    CHATTY_STREAK = 2, /* callbacks in a row that wrote repeatedly, before holding begins */
+    CHATTY_WRITES = 8, /* or writes in this one */
+    LONG_BATCH = 3,    /* or callbacks still to run, whose writes can leave with this one */
+    MAX_HELD_WRITE = 16 * 1024,
+};
+
+int pl_io_flush(pl_io *io)
+{
+    int count = io->holder_count;
+    if (count == 0) {
+        return 0;
+    }
+    /* Everything leaves the hold before any Python code runs, since that may write again. */
+    pl_stream *streams[PL_HOLD_SOCKETS];
+    int errors[PL_HOLD_SOCKETS];
+    pl_held *entries = pl_hold_take(io->hold);
+    io->holder_count = 0;
+    for (int i = 0; i < count; i++) {
+        pl_held *held = &entries[i];
+        streams[i] = io->holders[i];
+        streams[i]->is_holder = false;
+        if (held->size > 0) {
+            held->fd = pl_stream_fd(streams[i]); /* its socket may have been closed since */
+        }
+        pl_held_send(held);
+        if (held->error == 0 &&
+            pl_outbox_add(&streams[i]->outbox, NULL, held->data, held->size) < 0) {
+            PyErr_Clear();
+            held->error = ENOMEM;
+        }
+        errors[i] = held->error;
+    }
+    PyObject *error = NULL;
+    for (int i = 0; i < count; i++) {
+        pl_loop_expect_io(streams[i]->loop);
+        if (errors[i] != 0) {
+            pl_raise_errno(errors[i]);
+        }
+        if ((errors[i] != 0 ? pl_stream_fail_write(streams[i])
+                            : pl_stream_wait_for_room(streams[i])) < 0) {
+            Py_XSETREF(error, PyErr_GetRaisedException());
+        }
+        Py_DECREF(streams[i]);
+    }
+    PyErr_SetRaisedException(error);
+    return error == NULL ? 0 : -1;
+}
+
+static void flush_after_batch(pl_loop *loop)
+{
+    pl_io *io = (pl_io *)loop->parts[PL_PART_IO];
+    PyObject *pending = PyErr_GetRaisedException();
+    while (io != NULL && io->holder_count > 0) {
+        if (pl_io_flush(io) < 0) {
+            PyErr_WriteUnraisable((PyObject *)loop);
+        }
+    }
+    PyErr_SetRaisedException(pending);
+}
+
+static bool is_chatty(pl_stream *stream)
+{
+    uint64_t callback = stream->loop->callbacks;
+    if (stream->last_writer != callback) {
+        stream->last_writer = callback;
+        stream->chatty_streak =
+            stream->recent_writes < 2 ? 0 : Py_MIN(stream->chatty_streak + 1, CHATTY_STREAK);
+        stream->recent_writes = 0;
+    }
+    stream->recent_writes += stream->recent_writes <= CHATTY_WRITES;
+    return stream->chatty_streak == CHATTY_STREAK || stream->recent_writes > CHATTY_WRITES;
+}
+
+static bool is_worth_holding(pl_stream *stream, size_t size)
+{
+    pl_loop *loop = stream->loop;
+    pl_io *io = stream->io;
+    return (is_chatty(stream) || io->holder_count > 0 || loop->ready.size >= LONG_BATCH) &&
+           size <= MAX_HELD_WRITE && io->merges_writes && !stream->is_closing &&
+           loop->current != NULL && loop->simulation == NULL && loop == pl_loop_find_running();
+}
+
+bool pl_stream_hold(pl_stream *stream, const char *data, size_t size)
+{
+    pl_io *io = stream->io;
+    /* Writes leave in the order they were made, even to different streams. */
+    if (!is_worth_holding(stream, size) ||
+        (stream->is_holder && io->holders[io->holder_count - 1] != stream)) {
+        return false;
+    }
+    if (io->hold == NULL) {
+        io->hold = pl_hold_new();
+    }
+    /* No more is held than the high-water mark, so asyncio would not have paused the protocol. */
+    if (io->hold == NULL || !pl_hold_append(io->hold, io->holder_count - stream->is_holder,
+                                            stream->is_holder ? stream->fd : pl_stream_fd(stream),
+                                            data, size, (size_t)stream->high_water)) {
+        return false;
+    }
+    if (!stream->is_holder) {
+        stream->is_holder = true;
+        io->holders[io->holder_count++] = (pl_stream *)Py_NewRef(stream);
+        stream->loop->after_batch = flush_after_batch;
+    }
+    return true;
+}
