@@ -1,10 +1,26 @@
 """Node's event loop for Python: a drop-in asyncio loop that shows what it is doing."""
 
+import sys as _sys
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING
+
+try:
+    _import_module("pyloop._core")
+except ModuleNotFoundError as _error:
+    if _error.name == "pyloop._core":
+        _error.add_note(
+            f"{__path__[0]} has no extension built for {_sys.implementation.cache_tag}. "
+            "Run `pip install -e .` in the checkout, or leave it to use an installed pyloop."
+        )
+    raise
 
 from pyloop._core import (
+    AggregateError,
     Immediate,
+    Promise,
+    RejectionError,
+    Resolvers,
+    Settled,
     Timeout,
     TimeoutNaNWarning,
     TimeoutNegativeWarning,
@@ -12,6 +28,7 @@ from pyloop._core import (
     clear_immediate,
     clear_interval,
     clear_timeout,
+    mark,
     next_tick,
     queue_microtask,
     set_immediate,
@@ -20,52 +37,118 @@ from pyloop._core import (
 )
 from pyloop._loop import Loop, new_event_loop
 from pyloop._phases import Phase, current_phase
-from pyloop._resources import active_resources
 from pyloop._run import on_before_exit, run, run_script
 
-# Everything else loads on first use, which keeps `import pyloop` quick.
-_SUBMODULES = {"crypto", "dns", "fs", "gunicorn", "net", "stream", "testing", "zlib"}
-_HOMES = {
-    "_policy": "EventLoopPolicy install",
-    "_promise": "Promise async_function AggregateError RejectionError Settled Resolvers",
-    "_pool": "queue_work thread_pool_stats ThreadPoolStats",
-    "health": "monitor_event_loop_delay event_loop_utilization loop_stats watch cooperative",
-    "tracing": "trace mark",
-    "notebook": "load_ipython_extension",
-}
-
-if not TYPE_CHECKING:
+# Everything else loads on first use, which keeps `import pyloop` quick. Type checkers and editors
+# read the first branch, and Python the second.
+if _typing.TYPE_CHECKING:
+    from pyloop import crypto as crypto
+    from pyloop import dns as dns
+    from pyloop import fs as fs
+    from pyloop import gunicorn as gunicorn
+    from pyloop import health as health
+    from pyloop import net as net
+    from pyloop import notebook as notebook
+    from pyloop import stream as stream
+    from pyloop import testing as testing
+    from pyloop import tracing as tracing
+    from pyloop import zlib as zlib
+    from pyloop._policy import EventLoopPolicy as EventLoopPolicy
+    from pyloop._policy import install as install
+    from pyloop._pool import ThreadPoolStats, queue_work, thread_pool_stats
+    from pyloop._promise import async_function
+    from pyloop._resources import active_resources
+    from pyloop.health import (
+        cooperative,
+        event_loop_utilization,
+        loop_stats,
+        monitor_event_loop_delay,
+        watch,
+    )
+    from pyloop.notebook import load_ipython_extension as load_ipython_extension
+    from pyloop.tracing import trace
+else:
+    _SUBMODULES = {
+        "crypto",
+        "dns",
+        "fs",
+        "gunicorn",
+        "health",
+        "net",
+        "notebook",
+        "stream",
+        "testing",
+        "tracing",
+        "zlib",
+    }
+    _HOMES = {
+        "EventLoopPolicy": "_policy",
+        "install": "_policy",
+        "ThreadPoolStats": "_pool",
+        "queue_work": "_pool",
+        "thread_pool_stats": "_pool",
+        "async_function": "_promise",
+        "active_resources": "_resources",
+        "cooperative": "health",
+        "event_loop_utilization": "health",
+        "loop_stats": "health",
+        "monitor_event_loop_delay": "health",
+        "watch": "health",
+        "load_ipython_extension": "notebook",
+        "trace": "tracing",
+    }
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
             return _import_module(f"pyloop.{name}")
-        for home, names in _HOMES.items():
-            if name in names.split():
-                value = globals()[name] = getattr(_import_module(f"pyloop.{home}"), name)
-                return value
+        if name in _HOMES:
+            value = globals()[name] = getattr(_import_module(f"pyloop.{_HOMES[name]}"), name)
+            return value
         raise AttributeError(f"module 'pyloop' has no attribute {name!r}")
 
+    def __dir__() -> list[str]:
+        # help() and mock fetch whatever is listed, and from Python 3.14 loading the policy warns.
+        quiet = [name for name, home in _HOMES.items() if home != "_policy"]
+        return list({*globals(), *_SUBMODULES, *(_HOMES if _sys.version_info < (3, 14) else quiet)})
 
+
+# Not here: the policy, which can warn, and the submodules, which would hide `zlib` and `dns`.
 __all__ = [
+    "AggregateError",
     "Immediate",
     "Loop",
     "Phase",
+    "Promise",
+    "RejectionError",
+    "Resolvers",
+    "Settled",
+    "ThreadPoolStats",
     "Timeout",
     "TimeoutNaNWarning",
     "TimeoutNegativeWarning",
     "TimeoutOverflowWarning",
     "active_resources",
+    "async_function",
     "clear_immediate",
     "clear_interval",
     "clear_timeout",
+    "cooperative",
     "current_phase",
+    "event_loop_utilization",
+    "loop_stats",
+    "mark",
+    "monitor_event_loop_delay",
     "new_event_loop",
     "next_tick",
     "on_before_exit",
     "queue_microtask",
+    "queue_work",
     "run",
     "run_script",
     "set_immediate",
     "set_interval",
     "set_timeout",
+    "thread_pool_stats",
+    "trace",
+    "watch",
 ]
