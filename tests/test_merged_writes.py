@@ -46,6 +46,7 @@ def hold(transport, peer, data=b"held"):
 async def connection(factory=asyncio.Protocol):
     near, peer = socket.socketpair()
     transport, _ = await asyncio.get_running_loop().create_connection(factory, sock=near)
+    del near  # writes are not held while the program has the socket
     with peer:
         yield transport, peer
         transport.abort()
@@ -102,6 +103,7 @@ def test_held_writes_leave_first(action):
 async def test_order_holds_across_transports(transport, peer):
     twin = transport.get_extra_info("socket").dup()
     other, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=twin)
+    del twin
     hold(transport, peer)
     for number in range(6):
         (other if number % 3 else transport).write(b"%d" % number)
@@ -181,6 +183,31 @@ def test_flow_control_and_order_with_a_slow_peer(high):
     pyloop.run(main())
 
 
+@on_connection
+async def test_nothing_is_held_for_a_socket_that_the_program_kept(transport, peer):
+    near, far = socket.socketpair()
+    kept, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=near)
+    with far:
+        hold(transport, peer)
+        kept.write(b"request")
+        near.shutdown(socket.SHUT_WR)
+        assert drain(far) == b"request"
+        kept.close()
+
+
+@on_connection
+async def test_write_to_a_peer_that_left_fails_at_once(transport, peer):
+    near, far = socket.socketpair()
+    reader, writer = await asyncio.open_connection(sock=near)
+    del near
+    far.close()
+    await reader.read()
+    hold(transport, peer)
+    writer.write(b"late")
+    with pytest.raises(ConnectionError):
+        await writer.drain()
+
+
 def test_failed_held_write_loses_the_connection():
     lost = []
 
@@ -257,6 +284,7 @@ import asyncio, ctypes, select, socket, sys, pyloop
 async def main():
     near, peer = socket.socketpair()
     transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=near)
+    del near
     held = 0
     for _ in range(5000):
         transport.write(b"x")
@@ -282,6 +310,7 @@ def test_exit_sends_held_writes(leave):
         async def main():
             sock = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
             transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=sock)
+            del sock
             for _ in range(5000):
                 transport.write(b"x")
             {leave}

@@ -181,3 +181,46 @@ def test_datagrams_interleave_with_what_they_schedule(new_loop):
     with asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(main())
     assert seen == [1, 2, 3, "soon", 4, 5, 6, "soon", 7]
+
+
+def test_close_during_sendfile_leaves_no_watcher(tmp_path):
+    (tmp_path / "large").write_bytes(bytes(8 << 20))
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        near, far = socket.socketpair()
+        number = near.fileno()
+        transport, sink = await loop.create_connection(Sink, sock=near)
+        with far, open(tmp_path / "large", "rb") as file:
+            sending = asyncio.create_task(loop.sendfile(transport, file))
+            await asyncio.sleep(0.01)
+            transport.close()
+            sending.cancel()
+            await asyncio.wait([sending, sink.lost])
+        return loop.remove_writer(number)
+
+    assert pyloop.run(main()) is False
+
+
+def test_tls_drain_with_no_buffer_allowed():
+    server_context, client_context = tls_contexts()
+
+    async def serve(reader, writer):
+        with closing(writer):
+            writer.write(await reader.readline())
+            await reader.read()
+
+    async def main():
+        async with await asyncio.start_server(serve, HOST, 0, ssl=server_context) as server:
+            address = server.sockets[0].getsockname()
+            reader, writer = await asyncio.open_connection(*address, ssl=client_context)
+            writer.write(b"ping\n")
+            writer.transport.set_write_buffer_limits(0)
+            await asyncio.wait_for(writer.drain(), 30)
+            line = await reader.readline()
+            writer.close()
+            await writer.wait_closed()
+            await asyncio.sleep(0.01)
+        return line
+
+    assert pyloop.run(main()) == b"ping\n"

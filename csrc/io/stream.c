@@ -91,14 +91,26 @@ static int tell_server(pl_stream *stream, PyObject *server, PyObject *method)
     return pl_discard(pl_loop_call_method(stream->loop, method, args, 1 + PL_SERVER_KNOWS_CLIENTS));
 }
 
+/* While the descriptor is ours, so is any watcher on it, such as that of a sendfile(). */
+static void stop_watching(pl_stream *stream, pl_direction direction)
+{
+    if (pl_stream_fd(stream) == stream->fd) {
+        pl_watch_stop(stream->loop, stream->fd, direction);
+    } else {
+        pl_watch_stop_own(stream->loop, stream->fd, direction, (PyObject *)stream);
+    }
+}
+
 int pl_stream_release(pl_stream *stream)
 {
-    if (!stream->is_open) {
-        return 0;
-    }
     pl_io_state *state = pl_io_state_of(stream->loop);
     if (pl_stream_flush(stream) < 0) { /* connection_lost() itself may have written */
         PyErr_WriteUnraisable((PyObject *)stream);
+    }
+    stop_watching(stream, PL_READ);
+    stop_watching(stream, PL_WRITE);
+    if (!stream->is_open) {
+        return 0;
     }
     pl_stream_set_referenced(stream, false);
     stream->is_open = false;
@@ -170,11 +182,6 @@ static PyObject *target_of_finish(pl_handle *handle)
 static PyObject *shared_context(pl_stream *stream)
 {
     return PL_TRANSPORT_SHARES_CONTEXT ? stream->context : NULL;
-}
-
-static void stop_watching(pl_stream *stream, pl_direction direction)
-{
-    pl_watch_stop_own(stream->loop, stream->fd, direction, (PyObject *)stream);
 }
 
 static int schedule_finish(pl_stream *stream, PyObject *error)

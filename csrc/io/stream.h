@@ -36,8 +36,9 @@ typedef struct pl_stream {
     uint8_t recent_writes; /* by that callback */
     uint8_t chatty_streak; /* callbacks in a row before it that wrote repeatedly */
     uint8_t lost_count;    /* from 1 once connection_lost() is due, rising with each late write */
-    bool is_holder;        /* some of its writes are being held */
-    bool is_open;          /* the descriptor has not been closed */
+    bool has_read_eof, has_socket_wrapper;
+    bool is_holder; /* some of its writes are being held */
+    bool is_open;   /* the descriptor has not been closed */
     bool is_closing, is_paused, is_protocol_paused, is_buffered, has_sent_eof, is_referenced;
     int fd, family, proto;
     pl_address local, peer;

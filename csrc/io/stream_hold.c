@@ -75,12 +75,20 @@ static bool is_chatty(pl_stream *stream)
     return stream->chatty_streak == CHATTY_STREAK || stream->recent_writes > CHATTY_WRITES;
 }
 
+/* A program that kept the socket object may send on it or close it, without our knowing. After the
+ * peer's end of file a write may well fail, which its caller should learn at once. */
+static bool is_safe_to_hold(pl_stream *stream)
+{
+    return !stream->is_closing && !stream->has_read_eof &&
+           (stream->socket == NULL || Py_REFCNT(stream->socket) <= 1 + stream->has_socket_wrapper);
+}
+
 static bool is_worth_holding(pl_stream *stream, size_t size)
 {
     pl_loop *loop = stream->loop;
     pl_io *io = stream->io;
     return (is_chatty(stream) || io->holder_count > 0 || loop->ready.size >= LONG_BATCH) &&
-           size <= MAX_HELD_WRITE && io->merges_writes && !stream->is_closing &&
+           size <= MAX_HELD_WRITE && io->merges_writes && is_safe_to_hold(stream) &&
            loop->current != NULL && loop->simulation == NULL && loop == pl_loop_find_running();
 }
 

@@ -92,6 +92,7 @@ int pl_stream_info(pl_stream *stream, PyObject *name, PyObject **value)
         *value = socket == NULL ? NULL
                                 : PyObject_CallMethodOneArg((PyObject *)stream->loop,
                                                             state->names._wrap_socket, socket);
+        stream->has_socket_wrapper |= *value != NULL;
         Py_XDECREF(socket);
     } else if (is_named(name, state->names.sockname)) {
         *value = pl_address_to_object(&stream->local);

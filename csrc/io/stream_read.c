@@ -6,6 +6,7 @@
 
 static int on_eof(pl_stream *stream)
 {
+    stream->has_read_eof = true;
     if (pl_stream_log(stream, "%r received EOF", false) < 0) {
         return -1;
     }

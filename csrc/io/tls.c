@@ -11,11 +11,11 @@
     X(_control_ssl_reading)                                                                        \
     X(_do_write)                                                                                   \
     X(_fatal_error)                                                                                \
-    X(_process_outgoing)                                                                           \
     X(_ssl_protocol)                                                                               \
     X(_transport)                                                                                  \
-    X(_ssl_reading_paused) X(_ssl_writing_paused) X(_start_shutdown) X(_state) X(_write_appdata)   \
-        X(pending) X(read) X(write)
+    X(_ssl_reading_paused)                                                                         \
+    X(_ssl_writing_paused) X(_start_shutdown) X(_state) X(_write_appdata) X(pending) X(read)       \
+        X(write)
 
 typedef struct {
     PyTypeObject *type;
@@ -149,19 +149,26 @@ static int deliver(tls *self, PyObject *data)
 }
 
 /* Reading can make the engine want to answer, and can unblock what was waiting to be written. */
+static int catch_up_writing(tls *self)
+{
+    tls_state *state = self->state;
+    int has_work = PyObject_IsTrue(PART(self, BACKLOG));
+    if (has_work == 0) {
+        has_work = pl_attribute_is_true(PART(self, OUTGOING), state->names.pending);
+    }
+    if (has_work == 0) {
+        has_work = pl_attribute_is_true(PART(self, PROTOCOL), state->names._app_writing_paused);
+    }
+    return has_work > 0 ? call_protocol(self, state->names._do_write) : has_work;
+}
+
 static int catch_up(tls *self)
 {
     tls_state *state = self->state;
-    int has_backlog = PyObject_IsTrue(PART(self, BACKLOG));
-    Py_ssize_t answer =
-        has_backlog ? 0 : pl_attribute_size(PART(self, OUTGOING), state->names.pending);
-    if (has_backlog < 0 || answer < 0 ||
-        ((has_backlog || answer > 0) &&
-         call_protocol(self, has_backlog ? state->names._do_write
-                                         : state->names._process_outgoing) < 0)) {
-        return -1;
-    }
-    int is_paused = pl_attribute_is_true(PART(self, PROTOCOL), state->names._ssl_reading_paused);
+    int is_paused =
+        catch_up_writing(self) < 0
+            ? -1
+            : pl_attribute_is_true(PART(self, PROTOCOL), state->names._ssl_reading_paused);
     return is_paused > 0 ? call_protocol(self, state->names._control_ssl_reading) : is_paused;
 }
 

@@ -34,6 +34,7 @@ class CustomSocketTransport(_KeepsContext, selector_events._SelectorSocketTransp
 
 
 class DatagramTransport(_KeepsContext, selector_events._SelectorDatagramTransport):  # type: ignore[misc]
+    _paused = False  # before Python 3.11.4, only stream transports have it
     _sendto = selector_events._SelectorDatagramTransport.sendto
 
     def __init__(self, loop: _core.LoopBase, sock: socket.socket, *args: Any) -> None:
