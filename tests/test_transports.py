@@ -224,3 +224,22 @@ def test_tls_drain_with_no_buffer_allowed():
         return line
 
     assert pyloop.run(main()) == b"ping\n"
+
+
+@pytest.mark.parametrize("new_loop", [asyncio.SelectorEventLoop, pyloop.Loop])
+def test_sendfile_behind_buffered_data_raises_the_send_s_error(new_loop, tmp_path):
+    (tmp_path / "file").write_bytes(b"file")
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda *_: None)  # asyncio sets the error twice
+        near, far = socket.socketpair()
+        transport, sink = await loop.create_connection(Sink, sock=near)
+        transport.write(bytes(8 << 20))
+        loop.call_later(0.01, far.close)
+        with open(tmp_path / "file", "rb") as file, pytest.raises(BrokenPipeError):
+            await loop.sendfile(transport, file)
+        await sink.lost
+
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main())

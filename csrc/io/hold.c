@@ -162,7 +162,8 @@ bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t s
 {
     lock(hold);
     bool is_new = index == hold->count;
-    bool fits = (is_new ? index < PL_HOLD_SOCKETS : index == hold->count - 1) &&
+    bool fits = (is_new ? index < PL_HOLD_SOCKETS
+                        : index == hold->count - 1 && hold->entries[index].error == 0) &&
                 (is_new ? 0 : hold->entries[index].size) + size <= limit &&
                 hold->used + size <= PL_HOLD_BYTES;
     hold->writes += fits;

@@ -27,7 +27,8 @@ pl_hold *pl_hold_new(void);
 void pl_hold_release(pl_hold *hold);
 
 /* Copies the data into entry `index`, which is the last one or the next. Declines if the entry
- * would exceed `limit` bytes, if there is no room, or if the process is too quiet. */
+ * would exceed `limit` bytes, if its send has failed, if there is no room, or if the process is too
+ * quiet. */
 bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size, size_t limit);
 
 /* Takes back all the entries. They and their data are the

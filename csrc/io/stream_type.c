@@ -96,6 +96,12 @@ static PyObject *resume_reading(pl_stream *stream, PyObject *unused)
                : pl_none_unless_failed(pl_stream_log(stream, "%r resumes reading", false));
 }
 
+static int assign_protocol(pl_stream *stream, PyObject *protocol, void *unused)
+{
+    ENTER(stream);
+    return pl_stream_set_protocol(stream, protocol != NULL ? protocol : Py_None);
+}
+
 static PyObject *get_protocol(pl_stream *stream, void *unused)
 {
     ENTER(stream);
@@ -417,7 +423,7 @@ static PyGetSetDef attributes[] = {
     {"_sock", (getter)get_socket, NULL, NULL, NULL},
     {"_extra", (getter)get_extra, NULL, NULL, NULL},
     {"_closing", (getter)is_closing, NULL, NULL, NULL},
-    {"_protocol", (getter)get_protocol, NULL, NULL, NULL},
+    {"_protocol", (getter)get_protocol, (setter)assign_protocol, NULL, NULL},
     {"_loop", (getter)get_field, NULL, NULL, FIELD(loop)},
     {"_server", (getter)get_field, NULL, NULL, FIELD(server)},
     {"_context", (getter)get_field, NULL, NULL, FIELD(context)},

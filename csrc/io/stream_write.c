@@ -10,7 +10,14 @@ enum {
 
 int pl_stream_fail_write(pl_stream *stream)
 {
-    return pl_stream_fail(stream, "Fatal write error on socket transport");
+    int status = pl_stream_fail(stream, "Fatal write error on socket transport");
+    PyObject *waiter = Py_XNewRef(stream->empty_waiter), *error = Py_XNewRef(stream->error);
+    if (status == 0 && waiter != NULL && error != NULL && error != Py_None) {
+        status = pl_future_settle(stream->loop, waiter, error, true);
+    }
+    Py_XDECREF(waiter);
+    Py_XDECREF(error);
+    return status;
 }
 
 /* Returns how much the socket took, or raises. */
