@@ -26,6 +26,8 @@ def libuv_flags(kind: str) -> list[str]:
 
 if sys.platform != "linux":
     sys.exit(f"pyloop runs on Linux only, and this platform is {sys.platform}.")
+if sys.implementation.name != "cpython":
+    sys.exit(f"pyloop runs on CPython only, and this Python is {sys.implementation.name}.")
 
 flags = ["-O2", "-flto=auto", "-fno-plt", *shlex.split(os.environ.get("PYLOOP_CFLAGS", ""))]
 language = ["-std=c11", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-unused-parameter"]
