@@ -35,9 +35,6 @@ from pyloop._core import (
     set_interval,
     set_timeout,
 )
-from pyloop._loop import Loop, new_event_loop
-from pyloop._phases import Phase, current_phase
-from pyloop._run import on_before_exit, run, run_script
 
 # Everything else loads on first use, which keeps `import pyloop` quick. Type checkers and editors
 # read the first branch, and Python the second.
@@ -53,11 +50,14 @@ if _typing.TYPE_CHECKING:
     from pyloop import testing as testing
     from pyloop import tracing as tracing
     from pyloop import zlib as zlib
+    from pyloop._loop import Loop, new_event_loop
+    from pyloop._phases import Phase, current_phase
     from pyloop._policy import EventLoopPolicy as EventLoopPolicy
     from pyloop._policy import install as install
     from pyloop._pool import ThreadPoolStats, queue_work, thread_pool_stats
     from pyloop._promise import async_function
     from pyloop._resources import active_resources
+    from pyloop._run import on_before_exit, run, run_script
     from pyloop.health import (
         cooperative,
         event_loop_utilization,
@@ -82,6 +82,10 @@ else:
         "zlib",
     }
     _HOMES = {
+        "Loop": "_loop",
+        "new_event_loop": "_loop",
+        "Phase": "_phases",
+        "current_phase": "_phases",
         "EventLoopPolicy": "_policy",
         "install": "_policy",
         "ThreadPoolStats": "_pool",
@@ -89,6 +93,9 @@ else:
         "thread_pool_stats": "_pool",
         "async_function": "_promise",
         "active_resources": "_resources",
+        "on_before_exit": "_run",
+        "run": "_run",
+        "run_script": "_run",
         "cooperative": "health",
         "event_loop_utilization": "health",
         "loop_stats": "health",

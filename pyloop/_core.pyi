@@ -192,6 +192,8 @@ class Resolvers(structseq[Any], tuple[Promise[_T], _Resolve[_T], _Reject]):
 
 @final
 class Resolver:
+    @property
+    def __name__(self) -> str: ...
     def __call__(self, value: object = None, /) -> None: ...
 
 @final
