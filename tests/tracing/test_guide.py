@@ -4,7 +4,7 @@ import pytest
 from support import code_blocks, python
 
 PYTEST = "import pytest, sys; sys.exit(pytest.main())"
-PLUGINS = "pytest_asyncio.plugin,pyloop.testing.pytest_plugin"
+PLUGINS = "pytest_asyncio.plugin,pytest_pyloop"
 
 
 @pytest.mark.parametrize("code", code_blocks("docs/testing.md"), ids=lambda code: "example")

@@ -44,7 +44,7 @@ def run(tmp_path):
         (tmp_path / "pytest.ini").write_text(
             "[pytest]\nasyncio_default_fixture_loop_scope = function\nfilterwarnings = error"
         )
-        plugins = ["anyio.pytest_plugin", "pytest_asyncio.plugin", "pyloop.testing.pytest_plugin"]
+        plugins = ["anyio.pytest_plugin", "pytest_asyncio.plugin", "pytest_pyloop"]
         return python(
             "import pytest, sys; sys.exit(pytest.main())",
             *("-q", "-rfE", "--strict-markers", "-k", "not trio", *options, tmp_path),
@@ -176,3 +176,19 @@ def test_failures_name_their_cause(run):
 def test_a_misspelt_marker_is_an_error(run):
     output = run("@pytest.mark.pyloop(virtual=True)\ndef test_it(): pass", status=2)
     assert "takes only the keywords virtual_time and max_block_ms" in output
+
+
+def test_a_run_that_never_asks_imports_nothing(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys\ndef test_it(): assert not {'pyloop', 'asyncio'} & set(sys.modules)"
+    )
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_pyloop"}
+    done = python("import pytest, sys; sys.exit(pytest.main())", tmp_path, env=env)
+    assert "1 passed" in done.stdout
+
+
+def test_a_marker_added_after_collection_counts(run, tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_collection_modifyitems(items):\n for item in items: item.add_marker('pyloop')"
+    )
+    assert "4 passed" in run("class TestAll:" + EVERY_RUNNER.replace("WANTED", "'real'"))

@@ -1,0 +1,90 @@
+"""pyloop's pytest plugin: its options, marker and fixtures.
+
+Every pytest run imports this, whatever the version, so it stands outside the package and imports
+pyloop only once a test has asked for it.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from collections.abc import Generator, Iterator
+    from types import ModuleType
+
+    from pyloop import Loop
+    from pyloop.tracing import Trace
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("pyloop")
+    group.addoption("--pyloop", action="store_true", help="run asynchronous tests on pyloop")
+    group.addoption("--pyloop-virtual-time", action="store_true", help="the same, on virtual time")
+    group.addoption(
+        "--pyloop-max-block-ms",
+        type=float,
+        metavar="MS",
+        help="the same, failing a test that blocks the loop for longer than this",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "pyloop(virtual_time=False, max_block_ms=None): run this test's asyncio code on pyloop",
+    )
+    if (limit_ms := config.option.pyloop_max_block_ms) is not None and not limit_ms >= 1:
+        raise pytest.UsageError(f"--pyloop-max-block-ms must be at least 1, not {limit_ms}")
+
+
+def has_asked(item: pytest.Item) -> bool:
+    """Whether a test is to run on pyloop, by option, marker or fixture."""
+    option = item.config.option
+    return bool(
+        option.pyloop
+        or option.pyloop_virtual_time
+        or option.pyloop_max_block_ms
+        or item.get_closest_marker("pyloop")
+        or "pyloop_trace" in getattr(item, "fixturenames", ())
+    )
+
+
+def _hooks() -> ModuleType:
+    if int(pytest.__version__.partition(".")[0]) < 8:
+        raise pytest.UsageError(f"tests on pyloop need pytest 8 or newer, not {pytest.__version__}")
+    return importlib.import_module("pyloop.testing._pytest_hooks")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, object, None]:
+    if not has_asked(metafunc.definition):
+        yield
+        return
+    hooks = _hooks()
+    hooks.settings_of(metafunc.definition)  # a bad marker is an error of collection
+    with hooks.offering_factories(metafunc.config):
+        yield
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    plugins = session.config.pluginmanager
+    if any(map(has_asked, session.items)) and not plugins.is_registered(_hooks()):
+        plugins.register(_hooks())
+
+
+@pytest.fixture
+def pyloop_loop(request: pytest.FixtureRequest) -> Iterator[Loop]:
+    """A new loop for a synchronous test to run. What is left on it is cancelled afterwards."""
+    yield from _hooks().lend_loop(request.node)
+
+
+@pytest.fixture
+def pyloop_trace() -> Iterator[Trace]:
+    """A trace of the test, which is run on pyloop."""
+    from pyloop.tracing import trace
+
+    with trace() as recording:
+        yield recording
