@@ -29,15 +29,15 @@ static int call_in_context(pl_handle *handle, PyObject *context)
     PyObject *callback = Py_NewRef(handle->callback), *held[1 + PL_INLINE_ARGS] = {NULL};
     PyObject *const *args = held + 1;
     size_t count = 0, held_count = 0, offset = PY_VECTORCALL_ARGUMENTS_OFFSET;
-    if (handle->all_args != NULL && PyTuple_Check(handle->all_args)) {
+    if (handle->arg_count != PL_ARGS_IN_TUPLE) {
+        for (; count < handle->arg_count; count++) {
+            held[++held_count] = Py_NewRef(pl_handle_arg(handle, count));
+        }
+    } else if (handle->all_args != NULL && PyTuple_Check(handle->all_args)) {
         held[++held_count] = Py_NewRef(handle->all_args);
         args = PySequence_Fast_ITEMS(handle->all_args);
         count = (size_t)PyTuple_GET_SIZE(handle->all_args);
         offset = 0;
-    } else {
-        for (; count < PL_INLINE_ARGS && handle->args[count] != NULL; count++) {
-            held[++held_count] = Py_NewRef(handle->args[count]);
-        }
     }
 
     int status = -1;

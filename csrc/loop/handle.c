@@ -23,7 +23,7 @@ static pl_handle *allocate(pl_loop *loop, PyTypeObject *type)
     }
     pl_handle *handle = PyObject_GC_New(pl_handle, type ? type : loop->shared->handle_type);
     if (handle != NULL) {
-        memset(&handle->callback, 0, sizeof *handle - offsetof(pl_handle, callback));
+        memset(&handle->context, 0, sizeof *handle - offsetof(pl_handle, context));
         if (type != NULL) {
             memset(handle + 1, 0, (size_t)type->tp_basicsize - sizeof *handle);
         }
@@ -45,10 +45,15 @@ pl_handle *pl_handle_new(pl_loop *loop, PyTypeObject *type, const pl_op *op, PyO
     handle->callback = Py_NewRef(callback);
     handle->context = context != NULL ? Py_NewRef(context) : copy_current_context(&failed);
     if (count <= PL_INLINE_ARGS) {
-        for (Py_ssize_t i = 0; i < count; i++) {
-            handle->args[i] = Py_NewRef(args[i]);
+        handle->arg_count = (uint8_t)count;
+        if (count > 0) {
+            handle->args[0] = Py_NewRef(args[0]);
+            for (Py_ssize_t i = 1; i < count; i++) {
+                handle->later_args[i - 1] = Py_NewRef(args[i]);
+            }
         }
     } else if (!failed) {
+        handle->arg_count = PL_ARGS_IN_TUPLE;
         handle->all_args = PyTuple_New(count);
         failed = handle->all_args == NULL;
         for (Py_ssize_t i = 0; !failed && i < count; i++) {
@@ -90,10 +95,12 @@ int pl_schedule(pl_loop *loop, pl_ring *ring, const pl_op *op, PyObject *callbac
 
 static void clear_call(pl_handle *handle)
 {
+    static_assert(PL_INLINE_ARGS == 4, "each is cleared by name, which is quicker than a loop");
     Py_CLEAR(handle->callback);
-    for (int i = 0; i < PL_INLINE_ARGS; i++) {
-        Py_CLEAR(handle->args[i]);
-    }
+    Py_CLEAR(handle->args[0]);
+    Py_CLEAR(handle->later_args[0]);
+    Py_CLEAR(handle->later_args[1]);
+    Py_CLEAR(handle->later_args[2]);
     Py_CLEAR(handle->all_args);
 }
 
@@ -209,8 +216,9 @@ int pl_handle_traverse(PyObject *self, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(handle->callback);
     Py_VISIT(handle->context);
-    for (int i = 0; i < PL_INLINE_ARGS; i++) {
-        Py_VISIT(handle->args[i]);
+    Py_VISIT(handle->args[0]);
+    for (int i = 0; i < PL_INLINE_ARGS - 1; i++) {
+        Py_VISIT(handle->later_args[i]);
     }
     Py_VISIT(handle->all_args);
     Py_VISIT(handle->source_traceback);

@@ -25,7 +25,9 @@ typedef enum {
 typedef struct {
     pl_queue queue;
     /* Runs in place of calling `callback`, in the handle's context. It borrows `callback` and
-     * the arguments, which outlive the call. An exception is reported as a callback's is. */
+     * the arguments, which outlive the call. Up to PL_INLINE_ARGS it can rely on their number and
+     * on the first; a program can replace the others. An exception is reported as a callback's is.
+     */
     int (*run)(pl_handle *handle, PyObject *callback, PyObject *const *args, size_t count);
     /* For a watcher: runs while the batch is being fixed, in place of joining it, and adds
      * handles of its own with pl_handle_enqueue(). Must not call users' code. */
@@ -35,25 +37,29 @@ typedef struct {
     void (*on_cancel)(pl_handle *handle);
 } pl_op;
 
-enum { PL_INLINE_ARGS = 4 };
+enum { PL_INLINE_ARGS = 4, PL_ARGS_IN_TUPLE };
 
 struct pl_handle {
     PyObject_HEAD
-    /* Owned. These lie over the slots of asyncio's Handle and TimerHandle, whose descriptors can
-     * still reach them, so each may be any object or NULL. */
-    PyObject *callback;
+    /* Owned. These lie over the slots of asyncio's Handle, whose descriptors can still reach them,
+     * so each may be any object or NULL. */
     PyObject *context; /* NULL stands for a new, empty one */
-    PyObject *args[PL_INLINE_ARGS];
-    PyObject *all_args; /* a tuple, in place of `args` when there are more */
+    PyObject *later_args[PL_INLINE_ARGS - 1];
+    PyObject *all_args; /* a tuple, in place of the inline arguments when there are more */
+    PyObject *source_traceback;
+    PyObject *repr;
 #if PL_WEAKLIST_IS_A_SLOT
     PyObject *weaklist;
 #endif
-    PyObject *source_traceback;
-    PyObject *repr;
+    /* Owned, and as they were given until the handle is cancelled. The exception is a TimerHandle,
+     * whose two further slots lie here, and which therefore has no native operation. */
+    PyObject *callback;
+    PyObject *args[1]; /* the first argument; `later_args` has the rest */
 
     pl_loop *loop; /* owned, and never NULL */
     const pl_op *op;
-    uint32_t origin; /* for the tracer; 0 in a new handle */
+    uint32_t origin;   /* for the tracer; 0 in a new handle */
+    uint8_t arg_count; /* of inline arguments, or PL_ARGS_IN_TUPLE */
     bool cancelled;
     bool is_running;
     bool is_tracked : 1; /* by the garbage collector */
@@ -91,6 +97,13 @@ void pl_handle_set_referenced(pl_handle *handle, bool is_referenced);
 
 /* Raises the TypeError for a `function` that was given something it cannot call. */
 int pl_check_callable(PyObject *callback, const char *function);
+
+/* An inline argument, borrowed. One that was deleted is None. */
+static inline PyObject *pl_handle_arg(const pl_handle *handle, size_t index)
+{
+    PyObject *arg = index == 0 ? handle->args[0] : handle->later_args[index - 1];
+    return arg != NULL ? arg : Py_None;
+}
 
 static inline void pl_handle_track(pl_handle *handle)
 {

@@ -56,12 +56,12 @@ static PyObject *get_callback(pl_handle *handle, void *unused)
 static PyObject *get_args(pl_handle *handle, void *unused)
 {
     PL_LOCK(handle->loop);
-    if (handle->cancelled || handle->all_args != NULL) {
+    if (handle->cancelled || handle->arg_count == PL_ARGS_IN_TUPLE) {
         return pl_or_none(handle->all_args);
     }
     PyObject *list = PyList_New(0);
-    for (int i = 0; list && !handle->op->target && i < PL_INLINE_ARGS && handle->args[i]; i++) {
-        if (PyList_Append(list, handle->args[i]) < 0) {
+    for (size_t i = 0; list && !handle->op->target && i < handle->arg_count; i++) {
+        if (PyList_Append(list, pl_handle_arg(handle, i)) < 0) {
             Py_CLEAR(list);
         }
     }
@@ -149,25 +149,25 @@ static PyType_Spec timer_spec = {
         (PyType_Slot[]){PL_HANDLE_SLOTS, {Py_tp_methods, methods}, {Py_tp_getset, attributes}, {0}},
 };
 
-static bool fits_under_our_fields(PyTypeObject *base)
+static bool fits_under_our_fields(PyTypeObject *base, size_t room)
 {
 #if PL_WEAKLIST_IS_A_SLOT
     bool weaklist_fits = base->tp_weaklistoffset == offsetof(pl_handle, weaklist);
 #else
     bool weaklist_fits = base->tp_weaklistoffset < 0;
 #endif
-    return weaklist_fits && base->tp_dictoffset == 0 &&
-           (size_t)base->tp_basicsize <= offsetof(pl_handle, loop);
+    return weaklist_fits && base->tp_dictoffset == 0 && (size_t)base->tp_basicsize <= room;
 }
 
-static PyTypeObject *add_subclass(PyObject *module, PyType_Spec *spec, const char *name)
+static PyTypeObject *add_subclass(PyObject *module, PyType_Spec *spec, const char *name,
+                                  size_t room)
 {
     PyObject *base = pl_import("asyncio", name);
     if (base == NULL) {
         return NULL;
     }
     PyTypeObject *type = NULL;
-    if (PyType_Check(base) && fits_under_our_fields((PyTypeObject *)base)) {
+    if (PyType_Check(base) && fits_under_our_fields((PyTypeObject *)base, room)) {
         type = pl_type_add(module, spec, base);
     } else {
         PyErr_Format(PyExc_ImportError, "asyncio.%s has a layout that pyloop does not know", name);
@@ -178,8 +178,10 @@ static PyTypeObject *add_subclass(PyObject *module, PyType_Spec *spec, const cha
 
 int pl_handle_types_exec(PyObject *module, pl_loop_state *shared)
 {
-    shared->handle_type = add_subclass(module, &handle_spec, "Handle");
-    shared->timer_type =
-        shared->handle_type ? add_subclass(module, &timer_spec, "TimerHandle") : NULL;
+    shared->handle_type =
+        add_subclass(module, &handle_spec, "Handle", offsetof(pl_handle, callback));
+    shared->timer_type = shared->handle_type ? add_subclass(module, &timer_spec, "TimerHandle",
+                                                            offsetof(pl_handle, loop))
+                                             : NULL;
     return shared->timer_type == NULL ? -1 : 0;
 }

@@ -247,8 +247,12 @@ static PyObject *timeout_int(pl_timeout *timeout)
 
 static void timeout_dealloc(PyObject *self)
 {
+    PyObject_GC_UnTrack(self);
+    /* The base's guard against long chains works only for types that use its function directly. */
+    Py_TRASHCAN_BEGIN(self, timeout_dealloc);
     Py_CLEAR(((pl_timeout *)self)->id);
     pl_handle_dealloc(self);
+    Py_TRASHCAN_END;
 }
 
 /* Immediate has all but the first. */

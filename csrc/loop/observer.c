@@ -51,9 +51,9 @@ void pl_observer_remove(pl_loop *loop, pl_observer *observer)
 
 void pl_observers_clear(pl_loop *loop)
 {
-    loop->is_observed = false;
     while (loop->observer_count > 0) {
         pl_observer *observer = loop->observers[--loop->observer_count];
+        update_is_observed(loop);
         if (observer->hooks->on_close != NULL) {
             observer->hooks->on_close(observer, loop);
         }

@@ -74,7 +74,7 @@ static int report(pl_promise *promise)
 
 static int run_report(pl_handle *handle, PyObject *promise, PyObject *const *args, size_t count)
 {
-    return pl_is_promise(handle->loop, promise) ? report((pl_promise *)promise) : 0;
+    return report((pl_promise *)promise);
 }
 
 static int run_retry(pl_handle *handle, PyObject *unused, PyObject *const *args, size_t count)

@@ -47,7 +47,14 @@ int pl_resolver_follow(pl_promise *promise, PyObject *future, pl_resolver_action
         return -1;
     }
     PyObject *name = pl_promise_shared(loop)->names.add_done_callback;
+    uint32_t pair = promise->number;
     int status = pl_discard(pl_loop_call_method(loop, name, args, 2));
+    if (status < 0 && promise->number != pair) {
+        PyErr_WriteUnraisable(future); /* it has called back, so the promise has moved on */
+        status = 0;
+    } else if (status < 0) {
+        promise->number++; /* the caller moves on, so a later call must do nothing */
+    }
     Py_DECREF(args[1]);
     return status;
 }

@@ -5,9 +5,8 @@
 static int run_reaction(pl_handle *handle, PyObject *subject, PyObject *const *args, size_t count)
 {
     pl_loop *loop = handle->loop;
-    pl_promise *reaction =
-        count == 2 && pl_is_promise(loop, args[0]) ? (pl_promise *)args[0] : NULL;
-    if (reaction == NULL || reaction->react == NULL || !pl_is_promise(loop, args[1])) {
+    pl_promise *reaction = (pl_promise *)args[0];
+    if (reaction->react == NULL || !pl_is_promise(loop, args[1])) {
         PyErr_SetString(PyExc_TypeError, "the arguments of a promise's handle were replaced");
         return -1;
     }
