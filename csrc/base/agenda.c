@@ -1,11 +1,16 @@
 #include "base/agenda.h"
 
+#include <math.h>
+
 enum { ARITY = 4, FIRST_CAPACITY = 16, KEPT_CAPACITY = 4096, MIN_DEAD_TO_PURGE = 64 };
 
-/* Without a branch, which in a heap would be mispredicted half the time. */
+/* Only the rare tie branches: in a heap any other branch would be mispredicted half the time. */
 static bool precedes(const pl_entry *a, const pl_entry *b)
 {
-    return (a->time < b->time) | ((a->time <= b->time) & (a->order < b->order));
+    if (__builtin_expect(!islessgreater(a->time, b->time), 0)) {
+        return a->order < b->order;
+    }
+    return a->time < b->time;
 }
 
 static void move_to_front(pl_entries *array)
@@ -59,7 +64,7 @@ static void heap_remove_top(pl_entries *heap)
         if (child + ARITY <= heap->end) {
             size_t left = child + precedes(&entries[child + 1], &entries[child]);
             size_t right = child + 2 + precedes(&entries[child + 3], &entries[child + 2]);
-            least = left + ((right - left) * precedes(&entries[right], &entries[left]));
+            least = left ^ ((left ^ right) & -(size_t)precedes(&entries[right], &entries[left]));
         } else {
             while (++child < heap->end) {
                 least = precedes(&entries[child], &entries[least]) ? child : least;

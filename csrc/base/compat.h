@@ -85,6 +85,11 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 #define PL_MODULE_GIL_SLOT
 #endif
 
+/* A hot function has everything that it calls inlined, but for what is marked otherwise. */
+#define PL_HOT __attribute__((hot, flatten))
+#define PL_NOINLINE __attribute__((noinline))
+#define PL_COLD __attribute__((cold, noinline))
+
 /* Whether the caller holds the only reference. Without a GIL that cannot be known, so no. */
 static inline bool pl_is_unshared(PyObject *object)
 {

@@ -86,8 +86,8 @@ static int parse_keyword(const pl_signature *signature, PyObject *keyword, PyObj
     return -1;
 }
 
-int pl_parse(const pl_signature *signature, PyObject *const *args, Py_ssize_t count,
-             PyObject *keywords, PyObject **values)
+PL_NOINLINE int pl_parse(const pl_signature *signature, PyObject *const *args, Py_ssize_t count,
+                         PyObject *keywords, PyObject **values)
 {
     if (count > signature->positional && !signature->variadic) {
         PyErr_Format(PyExc_TypeError, "%s() takes at most %d positional arguments (%zd given)",

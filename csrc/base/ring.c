@@ -2,7 +2,7 @@
 
 enum { FIRST_CAPACITY = 8, KEPT_CAPACITY = 4096 };
 
-int pl_ring_grow(pl_ring *ring)
+PL_COLD int pl_ring_grow(pl_ring *ring)
 {
     size_t capacity = ring->capacity ? 2 * ring->capacity : FIRST_CAPACITY;
     void **items = PyMem_Realloc(ring->items, capacity * sizeof *items);

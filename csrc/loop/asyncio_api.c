@@ -104,16 +104,16 @@ static inline pl_handle *schedule_ready(pl_loop *loop, const pl_signature *signa
     return NULL;
 }
 
-PyObject *pl_loop_call_soon(pl_loop *loop, PyObject *const *args, Py_ssize_t count,
-                            PyObject *keywords)
+PL_HOT PyObject *pl_loop_call_soon(pl_loop *loop, PyObject *const *args, Py_ssize_t count,
+                                   PyObject *keywords)
 {
     static const pl_signature signature = {"call_soon", 1, 1, true, {"callback", "context"}};
     PL_LOCK(loop);
     return (PyObject *)schedule_ready(loop, &signature, args, count, keywords);
 }
 
-PyObject *pl_loop_call_soon_threadsafe(pl_loop *loop, PyObject *const *args, Py_ssize_t count,
-                                       PyObject *keywords)
+PL_HOT PyObject *pl_loop_call_soon_threadsafe(pl_loop *loop, PyObject *const *args,
+                                              Py_ssize_t count, PyObject *keywords)
 {
     static const pl_signature signature = {
         "call_soon_threadsafe", 1, 1, true, {"callback", "context"}};
@@ -143,8 +143,9 @@ static int parse_seconds(const pl_signature *signature, PyObject *time, double *
     return -1;
 }
 
-static PyObject *schedule_timer(pl_loop *loop, const pl_signature *signature, bool is_relative,
-                                PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+PL_HOT static PyObject *schedule_timer(pl_loop *loop, const pl_signature *signature,
+                                       bool is_relative, PyObject *const *args, Py_ssize_t count,
+                                       PyObject *keywords)
 {
     PL_LOCK(loop);
     request call;

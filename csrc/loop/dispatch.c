@@ -6,8 +6,8 @@
 static const int64_t STARVATION_CHECK_NS = 100 * PL_NS_PER_MS;
 
 /* For a `context` argument that is not a Context but has a run() method, as asyncio allows. */
-static int call_through_run(pl_loop *loop, PyObject *context, PyObject *callback,
-                            PyObject *const *args, size_t count)
+PL_COLD static int call_through_run(pl_loop *loop, PyObject *context, PyObject *callback,
+                                    PyObject *const *args, size_t count)
 {
     PyObject **all = PyMem_New(PyObject *, count + 2);
     if (all == NULL) {
@@ -73,7 +73,7 @@ static int call(pl_handle *handle)
     int status = handle->callback == NULL ? 0 : call_in_context(handle, context);
     is_borrowing &= handle->context == context && status == 0;
     Py_DECREF(context);
-    if (is_borrowing && pl_is_unshared(context) && PyObject_Size(context) == 0) {
+    if (is_borrowing && pl_is_unshared(context) && pl_context_is_empty(context)) {
         handle->context = NULL;
         Py_XSETREF(loop->spare_context, context);
     }
@@ -95,7 +95,7 @@ static PyObject *report_duration(pl_handle *handle, PyObject *method, int64_t du
 }
 
 /* Hands the raised exception to the handler, which sees it in sys.exc_info() as on asyncio. */
-static int report_error(pl_handle *handle)
+PL_COLD static int report_error(pl_handle *handle)
 {
     if (pl_error_is_exit()) {
         return -1;
@@ -114,7 +114,7 @@ static int finish(pl_handle *handle, int status)
     return status < 0 ? report_error(handle) : 0;
 }
 
-static int call_watched(pl_handle *handle)
+PL_NOINLINE static int call_watched(pl_handle *handle)
 {
     pl_loop *loop = handle->loop;
     int64_t began_ns = loop->debug ? pl_real_ns() : 0;
@@ -153,7 +153,7 @@ typedef struct {
 } drain_progress;
 
 /* Keeps a long drain interruptible, and says that it starves the loop. */
-static int supervise(pl_handle *handle, drain_progress *progress)
+PL_COLD static int supervise(pl_handle *handle, drain_progress *progress)
 {
     pl_loop *loop = handle->loop;
     int64_t now_ns = pl_rough_ns();
@@ -191,7 +191,7 @@ static int drain_ring(pl_loop *loop, pl_ring *ring, drain_progress *progress)
     return status;
 }
 
-int pl_drain_queues(pl_loop *loop)
+PL_HOT PL_NOINLINE int pl_drain_queues(pl_loop *loop)
 {
     drain_progress progress = {0};
     int status = 0;
@@ -217,7 +217,7 @@ int pl_drain_queues(pl_loop *loop)
     return -1;
 }
 
-int pl_dispatch_batch(pl_loop *loop, pl_ring *ring, size_t count)
+PL_HOT PL_NOINLINE int pl_dispatch_batch(pl_loop *loop, pl_ring *ring, size_t count)
 {
     for (; count > 0 && ring->size > 0; count--) {
         pl_handle *handle = pl_ring_pop(ring);

@@ -159,7 +159,7 @@ static int run_timers_phase(pl_loop *loop, size_t due_timers)
     return wanted <= 0 ? wanted : pl_timeouts_run(loop);
 }
 
-static int iterate(pl_loop *loop, bool until_idle)
+PL_HOT static int iterate(pl_loop *loop, bool until_idle)
 {
     int64_t timeout_ns;
     size_t due_timers;

@@ -8,7 +8,7 @@
 static PyObject *copy_current_context(bool *failed)
 {
     PyObject *current = PyThreadState_Get()->context;
-    if (current == NULL || PyObject_Size(current) == 0) {
+    if (current == NULL || pl_context_is_empty(current)) {
         return NULL;
     }
     PyObject *copy = PyContext_CopyCurrent();
@@ -196,7 +196,7 @@ void pl_handle_set_referenced(pl_handle *handle, bool is_referenced)
     count_reference(handle, 1);
 }
 
-int pl_check_callable(PyObject *callback, const char *function)
+PL_NOINLINE int pl_check_callable(PyObject *callback, const char *function)
 {
     if (Py_TYPE(callback)->tp_call != NULL) {
         return 0;

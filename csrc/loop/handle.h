@@ -105,6 +105,11 @@ static inline PyObject *pl_handle_arg(const pl_handle *handle, size_t index)
     return arg != NULL ? arg : Py_None;
 }
 
+static inline bool pl_context_is_empty(PyObject *context)
+{
+    return PyContext_CheckExact(context) && PyContext_Type.tp_as_mapping->mp_length(context) == 0;
+}
+
 static inline void pl_handle_track(pl_handle *handle)
 {
     if (!handle->is_tracked) {

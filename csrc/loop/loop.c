@@ -86,7 +86,7 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
     return result;
 }
 
-void pl_loop_trim(pl_loop *loop)
+PL_NOINLINE void pl_loop_trim(pl_loop *loop)
 {
     pl_ring *rings[] = RINGS(loop);
     for (int i = 0; i < RING_COUNT; i++) {

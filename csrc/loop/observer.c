@@ -114,7 +114,7 @@ void pl_observe_wait(pl_loop *loop, int64_t began_ns, int64_t ended_ns)
     }
 }
 
-void pl_observe_handle_by_all(pl_handle *handle, size_t offset)
+PL_NOINLINE void pl_observe_handle_by_all(pl_handle *handle, size_t offset)
 {
     FOR_EACH(observer, handle->loop)
     {

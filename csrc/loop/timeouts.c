@@ -229,7 +229,7 @@ static bool has_due(const pl_timeout_list *list, double now_ns)
 }
 
 /* As in Node, a list takes its new place before the ticks of its last due timer run. */
-static int run_first(pl_loop *loop, pl_timeout_list *list, double now_ns)
+PL_NOINLINE static int run_first(pl_loop *loop, pl_timeout_list *list, double now_ns)
 {
     int32_t delay_ms = list->delay_ms;
     if (fire(list->first) < 0) {

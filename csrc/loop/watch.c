@@ -268,7 +268,7 @@ static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
     return count < 0 && error == EINTR ? 0 : count;
 }
 
-int pl_watches_poll(pl_loop *loop, int64_t timeout_ns)
+PL_NOINLINE int pl_watches_poll(pl_loop *loop, int64_t timeout_ns)
 {
     int count = own_poller(loop) < 0 ? -1 : wait_for_events(loop, timeout_ns);
     if (count < 0) {
