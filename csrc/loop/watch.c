@@ -225,8 +225,8 @@ static int collect(pl_loop *loop, pl_event event, pl_direction direction)
         !(event.ready & interest_in(direction))) {
         return 0;
     }
-    /* A level that was skipped is reported again, but an edge is not, and is harmless if stale. */
-    if (watch->tag != event.tag && watch->kept_for == NULL) {
+    /* It may be another file's. Nothing is lost, as each new registration reports afresh. */
+    if (watch->tag != event.tag) {
         return 0;
     }
     pl_handle *handle = watch->handles[direction];
