@@ -1,0 +1,31 @@
+# The tests on instrumented builds. Each is a copy under build/, so the build in place is untouched.
+
+MEMORY_DIR ?= build/memory
+MEMORY_PYTHON ?= $(BIN)/python
+MEMORY_ARGS ?= -n 2
+MEMORY_TESTS ?= tests
+QUICK_TESTS := tests/memory tests/test_scheduling.py tests/test_node_api.py tests/test_promise.py \
+	tests/test_transports.py
+THREADED_TESTS ?= tests/memory/test_threads.py tests/test_merged_writes.py tests/test_executor.py \
+	tests/test_resolver.py tests/pool tests/health/test_watch.py tests/health/test_watch_threads.py
+
+ADDRESS_FLAGS := -Og -fsanitize=address,undefined -fno-sanitize-recover=all
+THREAD_FLAGS := -Og -fsanitize=thread
+COVERAGE_FLAGS := -O0 --coverage -fprofile-update=atomic
+
+# $(call instrumented,NAME,FLAGS,TESTS)
+instrumented = $(MAKE) -s -j "$$(nproc)" -f tests/memory/instrumented.mk OUT=$(MEMORY_DIR)/$(1) \
+	PY=$(MEMORY_PYTHON) FLAGS='$(2)' && tests/memory/run $(MEMORY_DIR)/$(1) $(MEMORY_ARGS) $(3)
+
+.PHONY: sanitize sanitize-address sanitize-thread sanitize-quick coverage
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address: $(VENV)/.group-dev
+	$(call instrumented,address,$(ADDRESS_FLAGS),$(MEMORY_TESTS))
+
+sanitize-quick: $(VENV)/.group-dev
+	$(call instrumented,address,$(ADDRESS_FLAGS),$(QUICK_TESTS))
+
+sanitize-thread: $(VENV)/.group-dev
+	$(call instrumented,thread,$(THREAD_FLAGS),$(THREADED_TESTS))
