@@ -262,3 +262,13 @@ def fill(transport):
         transport.write(bytes(1 << 18))
         size += 1 << 18
     return size
+
+
+async def get_busy(transport, peer):
+    """Write fast for a while, which is when a loop may start to merge writes."""
+    for _ in range(20):
+        for _ in range(100):
+            transport.write(b"x")
+            transport.write(b"y")
+            await asyncio.sleep(0)
+        await receive(peer, 200)

@@ -17,6 +17,7 @@ from _support import (
     connection,
     faulty_in_asyncio,
     fill,
+    get_busy,
     raises,
     receive,
     reports,
@@ -80,6 +81,7 @@ def case_write_bursts_reach_a_blocked_callback_s_peer(new_loop):
 
     async def main(loop):
         async with connection(loop) as (transport, _, peer):
+            await get_busy(transport, peer)
             peer.settimeout(PATIENCE)
             with peer.makefile("rb") as incoming:
                 for _ in range(50):
@@ -97,6 +99,7 @@ def case_write_bursts_precede_the_end(new_loop):
     async def main(loop):
         for ending in ("close", "abort", "write_eof"):
             async with connection(loop) as (transport, _, peer):
+                await get_busy(transport, peer)
                 for _ in range(30):
                     await asyncio.sleep(0)
                     transport.write(b"a")

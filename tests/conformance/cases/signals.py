@@ -10,7 +10,18 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from _support import HOST, PATIENCE, connection, in_fork, raises, receive, run, same, until
+from _support import (
+    HOST,
+    PATIENCE,
+    connection,
+    get_busy,
+    in_fork,
+    raises,
+    receive,
+    run,
+    same,
+    until,
+)
 
 
 def send_soon(number):
@@ -198,6 +209,7 @@ def case_fork_does_not_repeat_writes(new_loop):
 
     async def main(loop):
         async with connection(loop) as (transport, _, peer):
+            await get_busy(transport, peer)
             for _ in range(30):
                 await asyncio.sleep(0)
                 transport.write(b"a")
