@@ -1,4 +1,5 @@
 /* The file jobs that take one trip to the pool and need no GIL there. */
+#include "pool/cached.h"
 #include "pool/job.h"
 #include "pool/threads.h"
 
@@ -72,11 +73,18 @@ static void read_file(pl_job *job)
     struct stat status;
     size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     if (size > 0 && size < LARGE_FILE) {
+        pl_cached_survey(fd, &status);
         read_rest(job, fd, size + 1);
     } else if (size == 0 || read_head(job, fd, size)) {
         read_rest(job, fd, FIRST_GUESS);
     }
     close(fd);
+}
+
+static bool read_cached(pl_job *job)
+{
+    job->buffer = pl_cached_read(PyBytes_AS_STRING(job->path), &job->size);
+    return job->buffer != NULL;
 }
 
 static PyObject *finish_read(pl_job *job)
@@ -168,7 +176,7 @@ static PyObject *finish_stat(pl_job *job)
 }
 
 const pl_job_kind pl_read_file_job = {
-    .resource = "FSReqCallback", .work = read_file, .finish = finish_read};
+    .resource = "FSReqCallback", .try_now = read_cached, .work = read_file, .finish = finish_read};
 const pl_job_kind pl_write_file_job = {
     .resource = "FSReqCallback", .must_finish = true, .work = write_file};
 const pl_job_kind pl_stat_job = {

@@ -19,6 +19,8 @@ typedef struct {
     const char *resource; /* its name in active_resources() */
     bool must_finish;     /* dropping it could lose data */
     bool is_slow;         /* it may take only half of the threads */
+    /* Optional. Does the work in the loop's thread if that needs no wait, and says whether. */
+    bool (*try_now)(pl_job *job);
     /* In a pool thread, without the GIL. */
     void (*work)(pl_job *job);
     /* In the loop's thread, if work() left no error or result. Returns a new reference. */

@@ -9,6 +9,10 @@
 #include "pool/job.h"
 #include "pool/threads.h"
 
+/* Node reads a file in four trips, so three rounds of immediates always come before its callback.
+ */
+enum { EARLIER_TRIPS = 3, MOST_DONE_AT_ONCE = 64 };
+
 typedef struct {
     pl_job *first, *last;
 } job_line;
@@ -19,8 +23,9 @@ typedef struct {
     pl_inbox *inbox;      /* NULL until the first job */
     pl_job *first, *last; /* owned: every job, in the order of submission */
     job_line waiting;     /* slow jobs beyond their share of the threads */
-    job_line returned;    /* just given back by libuv */
+    job_line returned;    /* just given back by libuv, or done at once */
     Py_ssize_t outstanding, in_libuv, slow_in_libuv;
+    int polls_to_yield; /* to immediates, before jobs that were done at once */
     bool is_closed;
 } pl_pool;
 
@@ -99,6 +104,22 @@ static void start_slow_jobs(pl_pool *pool)
     }
 }
 
+/* Only while a thread could have begun it straight away, so that it overtakes nothing. */
+static bool do_at_once(pl_pool *pool, pl_job *job)
+{
+    if (job->kind->try_now == NULL || pool->loop->simulation != NULL || pool->in_libuv > 0 ||
+        pool->outstanding > MOST_DONE_AT_ONCE || !pl_threads_have_room() ||
+        !job->kind->try_now(job)) {
+        return false;
+    }
+    pl_threads_count_begun(0);
+    pl_threads_count_ended();
+    pool->polls_to_yield = pool->returned.first == NULL ? EARLIER_TRIPS : pool->polls_to_yield;
+    line_push(&pool->returned, job);
+    uv_async_send(&pool->inbox->keeper);
+    return true;
+}
+
 static int pass_on_returned(pl_pool *pool)
 {
     while (pool->returned.first != NULL) {
@@ -152,6 +173,11 @@ static int collect(pl_handle *watcher)
     if (is_inherited(pool)) {
         return open_inbox(pool);
     }
+    if (pool->polls_to_yield > 0 && pool->loop->immediates.size > 0) {
+        pool->polls_to_yield--;
+        return 0; /* the inbox stays readable */
+    }
+    pool->polls_to_yield = 0;
     uv_run(&pool->inbox->uv, UV_RUN_NOWAIT);
     start_slow_jobs(pool);
     return pass_on_returned(pool);
@@ -202,7 +228,7 @@ int pl_pool_submit(pl_loop *loop, pl_job *job)
     if (job->kind->is_slow) {
         line_push(&pool->waiting, job);
         start_slow_jobs(pool);
-    } else {
+    } else if (!do_at_once(pool, job)) {
         start(pool, job);
     }
     pl_observe_schedule(job->handle);

@@ -207,6 +207,11 @@ PyObject *pl_threads_stats(void)
                          atomic_load(&longest_wait_ns));
 }
 
+bool pl_threads_have_room(void)
+{
+    return in_libuv < pl_threads_size();
+}
+
 void pl_threads_count_queued(void)
 {
     queued++;

@@ -29,6 +29,9 @@ unsigned pl_threads_size(void);
 /* Returns a new tuple: size, busy, queued, completed, total and longest wait in nanoseconds. */
 PyObject *pl_threads_stats(void);
 
+/* Whether a job would begin at once. */
+bool pl_threads_have_room(void);
+
 /* A job is counted as queued, and then either withdrawn or begun and ended. */
 void pl_threads_count_queued(void);
 void pl_threads_count_withdrawn(void);
