@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, TypeVarTuple
 
 from pyloop import _core
@@ -64,6 +65,8 @@ def queue_work(
     """
     if not callable(function):
         raise TypeError(f"a callable object was expected by queue_work(), got {function!r}")
+    if iscoroutinefunction(function):
+        raise TypeError(f"queue_work() takes a plain function, but {function!r} is an async def")
     return Job.WORK.submit(queue_work, callback, function, *args)
 
 

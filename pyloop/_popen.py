@@ -71,9 +71,8 @@ def _execute_child(process: Any, *values: Any) -> None:
     is_usual = _pick_usual(values) == _USUAL_VALUES and isinstance(
         args, (str, bytes) if shell else tuple
     )
-    if (
-        not is_usual or 0 in streams or 1 in streams or 2 in streams
-    ):  # these might overwrite each other
+    # Standard descriptors might overwrite each other, and a negative one is Popen's to refuse.
+    if not is_usual or any(fd <= 2 and fd != -1 for fd in streams):
         _POPEN._execute_child(process, *values)
         return
     args = ["/bin/sh", "-c", args] if shell else list(args)

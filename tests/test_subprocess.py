@@ -233,6 +233,7 @@ def described(command, options):
         (("true",), {"env": {"a": "\0"}}),
         (("true",), {"env": {"a": 5}}),
         (("true",), {"stdin": 987}),
+        (("true",), {"stdin": -7}),
         (("true", "\0"), {}),
         (("true", 5), {}),
         (("true", "x" * 3_000_000), {}),

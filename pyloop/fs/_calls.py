@@ -1,7 +1,9 @@
 """File operations that take one trip to the thread pool."""
 
 import os
+from collections.abc import Callable
 from functools import partial
+from io import FileIO
 from typing import Any, Literal, TypeAlias, overload
 
 from pyloop import _core
@@ -41,6 +43,43 @@ def read_file(path: Path, *, encoding: str | None = None, callback: Callback = N
     return _core.pool_read_file(read_file, callback, partial(str, encoding=encoding), path)
 
 
+def open_for_writing(path: Path, flags: int, mode: int) -> FileIO:
+    return FileIO(path, "w", opener=lambda name, _: os.open(name, flags, mode))
+
+
+def write_all(file: FileIO, data: bytes, mark: bytes) -> None:
+    """Write the data, after its byte-order mark if the file is empty, as open() does."""
+    is_marked = mark and os.fstat(file.fileno()).st_size == 0
+    left = memoryview(mark + data if is_marked else data)
+    while left:
+        left = left[file.write(left) :]
+
+
+def _append_marked(path: Path, content: bytes, mark: bytes, flags: int, mode: int) -> None:
+    try:
+        with open_for_writing(path, flags, mode) as file:
+            write_all(file, content.removeprefix(mark), mark)
+    except OSError as error:
+        error.filename = path
+        raise
+
+
+def _write(
+    public: Callable[..., object],
+    callback: Callback,
+    path: Path,
+    data: Data,
+    encoding: str,
+    flags: int,
+    mode: int,
+) -> Outcome[None]:
+    content = to_bytes(data, encoding)
+    if flags & os.O_APPEND and isinstance(data, str) and (mark := "".encode(encoding)):
+        args = checked(path), content, mark, flags, mode
+        return Job.FILE.submit(public, callback, _append_marked, *args)
+    return _core.pool_write_file(public, callback, None, path, content, flags, mode)
+
+
 def write_file(
     path: Path,
     data: Data,
@@ -51,16 +90,14 @@ def write_file(
     callback: Callback = None,
 ) -> Outcome[None]:
     """Create or replace a file. The flag "wx" fails if it exists; `mode` is for a new one."""
-    content = to_bytes(data, encoding)
-    return _core.pool_write_file(write_file, callback, None, path, content, write_flags(flag), mode)
+    return _write(write_file, callback, path, data, encoding, write_flags(flag), mode)
 
 
 def append_file(
     path: Path, data: Data, *, encoding: str = "utf-8", mode: int = 0o666, callback: Callback = None
 ) -> Outcome[None]:
     """Add to the end of a file, which is created if need be."""
-    content = to_bytes(data, encoding)
-    return _core.pool_write_file(append_file, callback, None, path, content, write_flags("a"), mode)
+    return _write(append_file, callback, path, data, encoding, write_flags("a"), mode)
 
 
 def _stat_result(fields: Any) -> os.stat_result:

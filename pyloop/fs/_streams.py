@@ -3,13 +3,15 @@
 import codecs
 import operator
 import os
+import threading
 from collections.abc import Callable
 from io import FileIO
 from typing import Any
 
 from pyloop import _core
+from pyloop._loop import logger
 from pyloop._pool import Job, check_encoding
-from pyloop.fs._calls import Flag, Path, checked, write_flags
+from pyloop.fs._calls import Flag, Path, checked, open_for_writing, write_all, write_flags
 from pyloop.stream import Readable, Stream, Writable
 from pyloop.stream._base import HIGH_WATER_MARK, check_high_water_mark
 
@@ -24,6 +26,8 @@ class _FileStream(Stream):
         self.path = checked(path)
         self._is_open = False
         self._is_busy = False
+        self._failure: BaseException | None = None  # of a job, as soon as it happens
+        self._pid = os.getpid()
 
     def _open(self, open_file: Callable[[], FileIO]) -> None:
         def keep() -> None:
@@ -39,8 +43,25 @@ class _FileStream(Stream):
         self._run(announce, keep)
 
     def _run(self, then: Callable[[Any], object], function: Callable[..., Any], *args: Any) -> None:
+        first_to_leave = threading.Lock()
+
+        def leave() -> None:
+            """If the loop is closed before on_done(), the later of it and the job winds up."""
+            if self._pid == os.getpid() and not first_to_leave.acquire(blocking=False):
+                self._wind_up()
+
+        def job() -> Any:
+            try:
+                return function(*args)
+            except BaseException as error:
+                self._failure = error
+                raise
+            finally:
+                leave()
+
         def on_done(error: BaseException | None, result: Any) -> None:
             self._is_busy = False
+            self._loop._on_close.pop(self, None)
             if self.destroyed:
                 self._release()
             elif error is not None:
@@ -48,8 +69,13 @@ class _FileStream(Stream):
             else:
                 then(result)
 
-        Job.FILE.submit(type(self), on_done, function, *args)
+        Job.FILE.submit(type(self), on_done, job)
         self._is_busy = True
+        self._loop._on_close[self] = leave
+
+    def _wind_up(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
 
     def _named(self, error: BaseException | None) -> BaseException | None:
         if isinstance(error, OSError) and error.errno is not None:
@@ -118,17 +144,34 @@ class WriteStream(_FileStream, Writable):
         flags = write_flags(flag)
         mode = operator.index(mode)
         self._write_limit = check_high_water_mark(high_water_mark)
-        self._encode = codecs.getincrementalencoder(encoding)().encode  # one byte-order mark
-        self._open(
-            lambda: FileIO(self.path, "w", opener=lambda name, _: os.open(name, flags, mode))
-        )
+        self._encoder = codecs.getincrementalencoder(encoding)()
+        self._mark, self._owed_mark = self._encoder.encode(""), b""
+        self._open(lambda: open_for_writing(self.path, flags, mode))
+
+    def _encode(self, text: str) -> bytes:
+        data = self._encoder.encode(text, final=True)
+        if self._mark and self.bytes_written == self.writable_length == 0:
+            self._owed_mark, self._mark = self._mark, b""
+        return data
 
     def _write(self, data: bytes) -> None:
-        self._run(self._written, self._write_all, memoryview(data))
+        self._run(self._written, write_all, self._file, data, self._take_mark())
 
-    def _write_all(self, data: memoryview) -> None:
-        while data:
-            data = data[self._file.write(data) :]
+    def _take_mark(self) -> bytes:
+        mark, self._owed_mark = self._owed_mark, b""
+        return mark
+
+    def _wind_up(self) -> None:
+        try:
+            try:
+                while self._queue and self._failure is None:
+                    write_all(self._file, self._queue.popleft()[0], self._take_mark())
+            finally:
+                super()._wind_up()
+        except OSError as error:
+            self._failure = error
+        if self._failure is not None:
+            logger.error("Writing %r failed as its loop closed: %s", self.path, self._failure)
 
 
 def create_read_stream(

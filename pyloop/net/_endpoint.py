@@ -29,6 +29,9 @@ def check_place(place: Place, host: str | None) -> int | str | bytes:
         raise TypeError(f"give the port as an int, or the path as './{place}', not {place!r}")
     if host is not None:
         raise TypeError(f"a Unix socket has no host, but {host!r} was given with {place!r}")
+    path = os.fsencode(place)
+    if not path or (b"\0" in path and not path.startswith(b"\0")):  # that one is an abstract name
+        raise ValueError(f"{place!r} is not the path of a socket")
     return os.fspath(place)
 
 

@@ -48,17 +48,26 @@ class Server(Endpoint):
         """
         _core.running_loop("listen")
         check_listener(callback)
-        place, backlog = check_place(port, host), operator.index(backlog)
+        place = check_place(port, host)
+        if not 0 <= operator.index(backlog) < 2**31:
+            raise ValueError(f"backlog must be from 0 to {2**31 - 1}, not {backlog}")
         if self._request is not None:
             raise RuntimeError("the server is already listening; close() it first")
         request = object()
 
         def on_found(error: BaseException | None, found: dns.Address) -> None:
-            if self._request is request and error is not None:
-                self._request = None
-                self.emit("error", error)
-            elif self._request is request:
-                self._bind(*tcp_target(found.address, int(place)), backlog)
+            if self._request is not request:
+                return
+            if error is None:
+                try:
+                    target = tcp_target(found.address, int(place))
+                except (OSError, UnicodeError) as refusal:
+                    error = refusal
+                else:
+                    self._bind(*target, backlog)
+                    return
+            self._request = None
+            self.emit("error", error)
 
         if host is not None:
             dns.lookup(host, callback=on_found)
@@ -90,7 +99,7 @@ class Server(Endpoint):
             if family == socket.AF_INET6:
                 sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
             sock.bind(target)
-            if family == socket.AF_UNIX and os.fsencode(target)[:1] not in (b"", b"\0"):
+            if family == socket.AF_UNIX and not os.fsencode(target).startswith(b"\0"):
                 self._made_file = os.path.abspath(target), os.stat(target)
             sock.listen(backlog)
         except OSError as error:

@@ -13,6 +13,7 @@ from pyloop.net._endpoint import Address, Endpoint, describe, failure, tcp_targe
 from pyloop.stream import Readable, Writable
 
 _ATTEMPT_TIMEOUT_MS = 250  # for each of a host's addresses but the last, as in Node
+_LONGEST_KEEP_ALIVE_MS = 32_767_000  # the kernel's limit
 
 
 class _Events(asyncio.Protocol):
@@ -71,11 +72,15 @@ class Socket(Endpoint, Readable, Writable):
 
     def set_no_delay(self, no_delay: bool = True) -> Self:
         """Turn Nagle's algorithm off, as it is at first, or on."""
-        return self._set_options({(socket.IPPROTO_TCP, socket.TCP_NODELAY): no_delay})
+        return self._set_options({(socket.IPPROTO_TCP, socket.TCP_NODELAY): bool(no_delay)})
 
     def set_keep_alive(self, enable: bool = True, initial_delay_ms: int = 0) -> Self:
         """Have TCP probe an idle connection. A delay under a second leaves the system's."""
-        options = {(socket.SOL_SOCKET, socket.SO_KEEPALIVE): int(enable)}
+        if not initial_delay_ms <= _LONGEST_KEEP_ALIVE_MS:
+            raise ValueError(
+                f"initial_delay_ms must be at most {_LONGEST_KEEP_ALIVE_MS}, not {initial_delay_ms}"
+            )
+        options = {(socket.SOL_SOCKET, socket.SO_KEEPALIVE): int(bool(enable))}
         if initial_delay_ms >= 1000:
             options[socket.IPPROTO_TCP, socket.TCP_KEEPIDLE] = int(initial_delay_ms // 1000)
         return self._set_options(options)
@@ -97,10 +102,15 @@ class Socket(Endpoint, Readable, Writable):
             return
 
         def on_found(error: BaseException | None, found: list[dns.Address]) -> None:
-            if error is not None:
+            if error is not None or self.destroyed:
                 self.destroy(error)
-            elif not self.destroyed:
-                self._attempt([tcp_target(address, place) for address, _ in found], None)
+                return
+            try:
+                targets = [tcp_target(address, place) for address, _ in found]
+            except (OSError, UnicodeError) as refusal:  # an IPv6 address names no real interface
+                self.destroy(refusal)
+            else:
+                self._attempt(targets, None)
 
         dns.lookup(host, all=True, callback=on_found)
 

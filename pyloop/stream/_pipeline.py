@@ -1,13 +1,19 @@
 """Joining streams, so that a failure anywhere closes them all."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from pyloop._core import Promise
 from pyloop._pool import Callback, Outcome
-from pyloop.stream._base import Stream, check_listener
+from pyloop.stream._base import ClosedError, Stream, check_listener
 from pyloop.stream._readable import Readable
 from pyloop.stream._writable import Writable
+
+
+def _check_emptied(source: Stream, _: object) -> None:
+    if not source._has_ended:
+        raise ClosedError(f"the {type(source).__name__}'s target was ended too soon")
 
 
 def pipeline(*streams: Stream, callback: Callback = None) -> Outcome[None]:
@@ -33,7 +39,8 @@ def pipeline(*streams: Stream, callback: Callback = None) -> Outcome[None]:
 
     last = len(streams) - 1
     sides = [s._until_done(reading=at < last, writing=at > 0) for at, s in enumerate(streams)]
-    for source, target in pairs:
+    for at, (source, target) in enumerate(pairs, 1):
+        sides[at] = sides[at].then(partial(_check_emptied, source))
         source.pipe(target)
     outcome = Promise.all(sides).then(lambda _: None, fail)
     if callback is None:

@@ -110,7 +110,12 @@ class Readable(Stream):
             raise ValueError("the stream is already piped to that target")
 
         def on_data(chunk: Any) -> None:
-            if not target.write(chunk) and target in self._pipes:
+            try:
+                has_room = target.write(chunk)
+            except UnicodeError as error:  # or else the target would go on without this chunk
+                target.destroy(error)
+                has_room = False
+            if not has_room and target in self._pipes:
                 self._full_pipes.add(target)
                 self.pause()
 

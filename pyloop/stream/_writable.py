@@ -21,7 +21,6 @@ class Writable(Stream):
         super().__init__()
         self._has_finished = False
         self._write_limit = HIGH_WATER_MARK
-        self._encode: Callable[[str], bytes] = str.encode
         self._queue: deque[tuple[bytes, WriteCallback | None]] = deque()
         self._batch: list[tuple[bytes, WriteCallback | None]] = []  # being written
         self._end_callbacks: list[WriteCallback] = []
@@ -75,6 +74,9 @@ class Writable(Stream):
             return self._has_finished or not (self._needs_drain or has_stopped)
 
         return self._until(has_room, "drain", "finish")
+
+    def _encode(self, text: str) -> bytes:
+        return text.encode()
 
     def _write(self, data: bytes) -> None:
         """Write all of it, and call _written() now or later."""

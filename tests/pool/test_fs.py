@@ -216,10 +216,10 @@ async def test_a_slow_target_holds_back_the_source(path):
 
 
 async def test_a_full_disk_fails_the_write_and_closes_the_pipeline(path, monkeypatch):
-    def refuse(self, data):
+    def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(fs.WriteStream, "_write_all", refuse)
+    monkeypatch.setattr(fs._streams, "write_all", refuse)
     path.write_bytes(DATA)
     source, target = fs.create_read_stream(path), fs.create_write_stream(path.with_name("copy"))
     errors = []
@@ -281,3 +281,62 @@ def test_a_large_file_passes_in_constant_memory(path):
     with path.open("wb") as file:
         file.truncate(64 << 20)
     assert python(code, path).stdout == "64 True\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "iso2022_jp", "shift_jisx0213"])
+@pytest.mark.parametrize("first", range(3))
+async def test_appended_text_reads_back_whole_with_one_byte_order_mark(path, encoding, first):
+    def through_stream(text):
+        target = fs.create_write_stream(path, encoding=encoding, flag="a")
+        target.write(text[0])
+        return target.end(text[1:]).finished()
+
+    writers = [
+        lambda text: fs.append_file(path, text, encoding=encoding),
+        lambda text: fs.write_file(path, text, encoding=encoding, flag="a"),
+        through_stream,
+    ]
+    for write in writers[first:] + writers[:first]:
+        await write("aかaか")
+    assert path.read_bytes().startswith("a".encode(encoding))
+    assert path.read_text(encoding) == "aかaか" * 3
+
+
+async def test_a_pipeline_that_could_not_pass_everything_on_fails(path):
+    path.write_text("é", "utf-8")
+    narrow = fs.create_write_stream(f"{path}.ascii", encoding="ascii")
+    with pytest.raises(UnicodeEncodeError):
+        await pipeline(fs.create_read_stream(path, encoding="utf-8"), narrow)
+    ended = fs.create_write_stream(f"{path}.ended")
+    await ended.end().finished()
+    source = fs.create_read_stream(path)
+    with pytest.raises(ClosedError, match="ended too soon"):
+        await pipeline(source, ended)
+    assert source.closed
+
+
+@pytest.mark.parametrize("pause", [0, 0.05])
+@pytest.mark.parametrize("when", ["made", "open"])
+def test_what_a_stream_took_is_written_though_its_loop_closes(path, when, pause):
+    code = """
+        import sys, time, pyloop
+        async def main():
+            target = pyloop.fs.create_write_stream(sys.argv[1])
+            full = pyloop.fs.create_write_stream("/dev/full")
+            if sys.argv[2] == "open":
+                await pyloop.Promise.all([target.when("open"), full.when("open")])
+            full.write("x")
+            for number in range(1000):
+                target.write(f"{number},")
+            loop.stop()
+        loop = pyloop.new_event_loop()
+        loop.create_task(main())
+        loop.run_forever()
+        time.sleep(float(sys.argv[3]))
+        loop.close()
+    """
+    done = python(code, path, when, pause, env={"PYTHONWARNINGS": "error"})
+    assert path.read_text() == "".join(f"{number}," for number in range(1000))
+    assert done.stderr.splitlines() == [
+        "Writing '/dev/full' failed as its loop closed: [Errno 28] No space left on device"
+    ]

@@ -267,3 +267,25 @@ def test_a_server_outlives_a_shortage_of_descriptors():
         pyloop.run(main())
     """
     assert python(code).stdout == "Too many open files\nSocket\n"
+
+
+async def test_an_address_on_no_interface_is_an_error_event():
+    with pytest.raises(socket.gaierror):
+        await net.connect(1, "::1%missing").when("connect")
+    server = net.create_server().listen(0, "::1%missing")
+    with pytest.raises(socket.gaierror):
+        await server.when("listening")
+    await server.listen(0, HOST).when("listening")
+
+
+async def test_bad_settings_are_refused_before_anything_is_made(tmp_path):
+    server = net.create_server()
+    for path in ("", f"{tmp_path}/a\0b", "\ud800"):
+        for use in (server.listen, net.connect):
+            with pytest.raises(ValueError):
+                use(path)
+    with pytest.raises(ValueError, match="backlog"):
+        server.listen(0, HOST, backlog=2**40)
+    with pytest.raises(ValueError, match="initial_delay_ms"):
+        net.Socket().set_keep_alive(True, 86_400_000)
+    assert not server.listening and not list(tmp_path.iterdir())

@@ -92,6 +92,8 @@ async def test_the_job_and_its_callback_see_the_submitters_context():
 async def test_bad_arguments_raise_at_once():
     with pytest.raises(TypeError, match="queue_work"):
         queue_work(3)
+    with pytest.raises(TypeError, match="async def"):
+        queue_work(asyncio.sleep, 1)
     with pytest.raises(TypeError, match=r"expected by read_file\(\), got 3"):
         fs.read_file("name", callback=3)
     assert "FSReqCallback" not in pyloop.active_resources()
