@@ -1,0 +1,1 @@
+"""Load and faults, on loopback. mk/faults.mk has the long runs."""
