@@ -77,7 +77,11 @@ class AsyncioLoop(_core.LoopBase, asyncio.SelectorEventLoop):
         _close_self_pipe: Callable[[], None]
 
     def __init__(self) -> None:
-        super().__init__(_SelectorView(self))  # type: ignore[arg-type]
+        try:
+            super().__init__(_SelectorView(self))  # type: ignore[arg-type]
+        except BaseException:
+            self._closed = True  # frees the core's descriptors, and leaves __del__ nothing to do
+            raise
         # Work outside the core that keeps a script alive, with its kind. A script ends only
         # between callbacks, so remove an entry in the loop's thread.
         self._holds: dict[object, str] = {}

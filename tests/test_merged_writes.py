@@ -320,3 +320,24 @@ def test_exit_sends_held_writes(leave):
         python(code, listener.getsockname()[1])
         with listener.accept()[0] as peer, peer.makefile("rb") as stream:
             assert stream.read() == b"x" * 5000
+
+
+def test_fork_after_another_thread_flushed_the_held_writes():
+    code = """
+        from test_merged_writes import *
+
+        @on_connection
+        async def flush_elsewhere(transport, peer):
+            hold(transport, peer)
+            thread = threading.Thread(target=transport.get_write_buffer_size)
+            thread.start()
+            thread.join()
+            assert drain(peer) == b"held"
+
+        flush_elsewhere()
+        time.sleep(0.1)  # the sending thread ends, and frees the hold
+        if os.fork() == 0:
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    python(code, env={"PYTHONPATH": os.pathsep.join(sys.path)})

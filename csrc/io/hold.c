@@ -193,3 +193,8 @@ pl_held *pl_hold_take(pl_hold *hold)
     pthread_mutex_unlock(&hold->mutex);
     return hold->entries;
 }
+
+void pl_hold_leave(void)
+{
+    in_use = NULL;
+}

@@ -38,4 +38,7 @@ pl_held *pl_hold_take(pl_hold *hold);
 /* Sends as much as the socket takes, and updates the entry. */
 void pl_held_send(pl_held *held);
 
+/* Says that this thread holds nothing, which it cannot tell if another one took its writes. */
+void pl_hold_leave(void);
+
 #endif

@@ -59,6 +59,7 @@ static void flush_after_batch(pl_loop *loop)
             PyErr_WriteUnraisable((PyObject *)loop);
         }
     }
+    pl_hold_leave();
     PyErr_SetRaisedException(pending);
 }
 
