@@ -199,12 +199,23 @@ static PyMethodDef functions[] = {
     {NULL},
 };
 
+static PyObject *coroutine_descriptor(const char *name)
+{
+    PyObject *members = PyObject_GetAttrString((PyObject *)&PyCoro_Type, "__dict__");
+    PyObject *descriptor = members == NULL ? NULL : PyMapping_GetItemString(members, name);
+    Py_XDECREF(members);
+    return descriptor;
+}
+
 int pl_trace_exec(PyObject *module)
 {
     pl_trace_state *shared = pl_state_create(module, PL_PART_TRACE, sizeof *shared);
     bool is_ready =
-        shared != NULL && pl_intern(&shared->names, PL_TRACE_NAMES(PL_NAME_TEXT)) == 0 &&
-        PL_SET(shared->qualname_name, PyUnicode_InternFromString("__qualname__")) &&
+        shared != NULL && PL_SET(shared->cr_qualname, coroutine_descriptor("__qualname__")) &&
+        PL_SET(shared->cr_code, coroutine_descriptor("cr_code")) &&
+        PL_SET(shared->cr_frame, coroutine_descriptor("cr_frame")) &&
+        PL_SET(shared->cr_await, coroutine_descriptor("cr_await")) &&
+        PL_SET(shared->func_name, PyUnicode_InternFromString("func")) &&
         PL_SET(shared->self_name, PyUnicode_InternFromString("__self__")) &&
         PL_SET(shared->recorders, PyList_New(0)) && PyModule_AddFunctions(module, functions) == 0 &&
         PL_SET(shared->recorder_type, pl_type_add(module, &recorder_spec, NULL)) &&

@@ -7,20 +7,12 @@
 
 #include "loop/observer.h"
 
-#define PL_TRACE_NAMES(X)                                                                          \
-    X(cr_await)                                                                                    \
-    X(cr_code)                                                                                     \
-    X(cr_frame)                                                                                    \
-    X(func)
-
 typedef struct {
     PyTypeObject *recorder_type;
     PyObject *recorders; /* a list of those that are open */
     PyObject *mark, *partial_type, *task_type, *task_get_name, *task_get_coro;
-    PyObject *qualname_name, *self_name;
-    struct {
-        PL_TRACE_NAMES(PL_NAME_FIELD)
-    } names;
+    PyObject *func_name, *self_name;
+    PyObject *cr_qualname, *cr_code, *cr_frame, *cr_await; /* a coroutine's descriptors */
 } pl_trace_state;
 
 /* pyloop/tracing/_log.py has the same list. */
@@ -79,9 +71,8 @@ typedef struct {
 
 /* trace_names.c. These may run Python code, and leave no exception. */
 
-/* Fills in what the handle will call and, with `is_running`, its task and where that resumes. */
-void pl_trace_describe(pl_recorder *recorder, pl_handle *handle, bool is_running,
-                       pl_trace_entry *entry);
+/* Fills in what the handle will call and, for a run, its task and where that resumes. */
+void pl_trace_describe(pl_recorder *recorder, pl_handle *handle, pl_trace_entry *entry);
 
 /* Fills in the innermost frame of the user's code within the current callback, if there is one. */
 void pl_trace_locate(pl_recorder *recorder, pl_trace_entry *entry);

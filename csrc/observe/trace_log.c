@@ -8,8 +8,10 @@
 #include "observe/trace.h"
 
 #include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { FIRST_CAPACITY = 64 };
+enum { FIRST_CAPACITY = 64, HUGE_PAGE_SIZE = 2 << 20 };
 static const double FARTHEST_NS = 4e18; /* leaves room to add a shift */
 
 /* One count for the process, so that overlapping traces agree on a handle's number. */
@@ -62,24 +64,38 @@ static void end_run_lock_held(pl_recorder *recorder, pl_loop *loop, pl_trace_ent
     run->real_ns = real_time_ns(recorder, loop) - run->real_ns;
 }
 
-/* Counts an entry as dropped if there is no room. A log that has dropped one takes no more. */
-static bool reserve(pl_recorder *recorder)
+/* Faulting a long log in by small pages is a large part of what tracing costs. */
+static void prefer_huge_pages(void *memory, size_t size)
 {
-    PL_LOCK(recorder);
-    if (!recorder->is_open) {
+#ifdef MADV_HUGEPAGE
+    if (size >= HUGE_PAGE_SIZE) {
+        size_t offset = (uintptr_t)memory % (size_t)getpagesize();
+        madvise((char *)memory - offset, size + offset, MADV_HUGEPAGE);
+    }
+#endif
+}
+
+static bool grow_lock_held(pl_recorder *recorder)
+{
+    Py_ssize_t capacity = Py_MIN(Py_MAX(2 * recorder->size, FIRST_CAPACITY), recorder->limit);
+    size_t size = (size_t)capacity * sizeof(pl_trace_entry);
+    bool may_grow = capacity > recorder->size && recorder->dropped == 0;
+    pl_trace_entry *entries = may_grow ? PyMem_Realloc(recorder->entries, size) : NULL;
+    if (entries == NULL) {
+        recorder->dropped++;
         return false;
     }
-    if (recorder->size == recorder->capacity && recorder->size < recorder->limit &&
-        recorder->dropped == 0) {
-        Py_ssize_t capacity = Py_MIN(Py_MAX(2 * recorder->size, FIRST_CAPACITY), recorder->limit);
-        pl_trace_entry *entries = PyMem_Realloc(recorder->entries, capacity * sizeof *entries);
-        if (entries != NULL) {
-            recorder->entries = entries;
-            recorder->capacity = capacity;
-        }
-    }
-    recorder->dropped += recorder->size == recorder->capacity;
-    return recorder->dropped == 0;
+    prefer_huge_pages(entries, size);
+    recorder->entries = entries;
+    recorder->capacity = capacity;
+    return true;
+}
+
+/* Counts an entry as dropped if there is no room. A log that has dropped one takes no more. */
+static inline bool reserve(pl_recorder *recorder)
+{
+    PL_LOCK(recorder);
+    return recorder->is_open && (recorder->size < recorder->capacity || grow_lock_held(recorder));
 }
 
 /* Stamps the entry and moves it into the log. */
@@ -159,7 +175,7 @@ static void note_waiting(pl_recorder *recorder, pl_handle *handle, pl_trace_kind
     if (kind == PL_TRACE_SCHEDULE) {
         pl_trace_locate(recorder, &entry);
     }
-    pl_trace_describe(recorder, handle, false, &entry);
+    pl_trace_describe(recorder, handle, &entry);
     append(recorder, handle->loop, &entry);
 }
 
@@ -167,11 +183,11 @@ static void note_waiting(pl_recorder *recorder, pl_handle *handle, pl_trace_kind
 static void end_poll(pl_recorder *recorder, pl_loop *loop, bool has_blocked)
 {
     PL_LOCK(recorder);
-    pl_trace_entry entry = {.kind = PL_TRACE_WAIT, .time_ns = recorder->prepared_ns};
+    int64_t began_ns = recorder->prepared_ns;
     recorder->prepared_ns = PL_TRACE_NO_TIME;
-    if (entry.time_ns != PL_TRACE_NO_TIME &&
-        (loop->simulation == NULL ? has_blocked : now_lock_held(recorder, loop) > entry.time_ns)) {
-        store(recorder, loop, &entry);
+    if (began_ns != PL_TRACE_NO_TIME &&
+        (loop->simulation == NULL ? has_blocked : now_lock_held(recorder, loop) > began_ns)) {
+        store(recorder, loop, &(pl_trace_entry){.kind = PL_TRACE_WAIT, .time_ns = began_ns});
     }
 }
 
@@ -215,7 +231,7 @@ static void on_begin(pl_observer *observer, pl_handle *handle)
     end_poll(recorder, handle->loop, false);
     if (reserve(recorder)) {
         pl_trace_entry entry = new_entry(PL_TRACE_RUN, handle);
-        pl_trace_describe(recorder, handle, true, &entry);
+        pl_trace_describe(recorder, handle, &entry);
         append(recorder, handle->loop, &entry);
     }
 }

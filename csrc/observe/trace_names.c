@@ -6,14 +6,21 @@ enum { DEEPEST_WRAPPING = 16 };
 static bool starts_with(PyObject *text, PyObject *prefix)
 {
     Py_ssize_t length = PyUnicode_GET_LENGTH(prefix);
-    int kind = PyUnicode_KIND(prefix);
     if (length > PyUnicode_GET_LENGTH(text)) {
         return false;
     }
-    /* Comparing the bytes is several times quicker, and this runs for each frame. */
-    return kind == PyUnicode_KIND(text)
-               ? memcmp(PyUnicode_DATA(text), PyUnicode_DATA(prefix), (size_t)length * kind) == 0
-               : PyUnicode_Tailmatch(text, prefix, 0, length, -1) > 0;
+    /* This runs for each frame, and paths that differ mostly do so towards the end. */
+    if (length > 1 &&
+        PyUnicode_READ_CHAR(text, length - 2) != PyUnicode_READ_CHAR(prefix, length - 2)) {
+        return false;
+    }
+    return PyUnicode_Tailmatch(text, prefix, 0, length, -1) > 0;
+}
+
+/* An attribute of a coroutine, without the search for its descriptor. */
+static PyObject *attribute(PyObject *coroutine, PyObject *descriptor)
+{
+    return Py_TYPE(descriptor)->tp_descr_get(descriptor, coroutine, NULL);
 }
 
 static bool is_hidden(pl_recorder *recorder, PyCodeObject *code)
@@ -50,16 +57,25 @@ void pl_trace_locate(pl_recorder *recorder, pl_trace_entry *entry)
     PyErr_Clear();
 }
 
-/* The innermost `await` of the user's at which a coroutine is suspended. */
+/* The innermost `await` of the user's at which a coroutine is suspended. One that is about to start
+ * is spared a frame object, since its code says where. */
 static void locate_await(pl_recorder *recorder, PyObject *coroutine, pl_trace_entry *entry)
 {
+    if (entry->kind == PL_TRACE_RUN) {
+        PyObject *awaited = attribute(coroutine, recorder->shared->cr_await);
+        bool is_suspended = awaited != NULL && awaited != Py_None;
+        Py_XDECREF(awaited);
+        if (!is_suspended) {
+            return;
+        }
+    }
     PyObject *link = Py_NewRef(coroutine);
     while (link != NULL && PyCoro_CheckExact(link)) {
-        PyObject *frame = PyObject_GetAttr(link, recorder->shared->names.cr_frame);
+        PyObject *frame = attribute(link, recorder->shared->cr_frame);
         if (frame != NULL && PyFrame_Check(frame)) {
             consider(recorder, (PyFrameObject *)frame, entry);
         }
-        Py_SETREF(link, frame ? PyObject_GetAttr(link, recorder->shared->names.cr_await) : NULL);
+        Py_SETREF(link, frame ? attribute(link, recorder->shared->cr_await) : NULL);
         Py_XDECREF(frame);
     }
     Py_XDECREF(link);
@@ -102,9 +118,8 @@ static void describe_object(pl_recorder *recorder, PyObject *target, pl_trace_en
         entry->name = Py_NewRef(((PyFunctionObject *)target)->func_qualname);
         entry->detail = Py_NewRef(PyFunction_GET_CODE(target));
     } else if (PyCoro_CheckExact(target)) {
-        entry->name = PyObject_GetAttr(target, recorder->shared->qualname_name);
-        entry->detail =
-            entry->name ? PyObject_GetAttr(target, recorder->shared->names.cr_code) : NULL;
+        entry->name = attribute(target, recorder->shared->cr_qualname);
+        entry->detail = entry->name ? attribute(target, recorder->shared->cr_code) : NULL;
         if (entry->detail != NULL && entry->site == NULL) {
             locate_await(recorder, target, entry);
         }
@@ -122,7 +137,7 @@ static PyObject *unwrap(pl_trace_state *shared, PyObject *target)
         if (PyMethod_Check(target)) {
             Py_SETREF(target, Py_NewRef(PyMethod_GET_FUNCTION(target)));
         } else if (Py_IS_TYPE(target, (PyTypeObject *)shared->partial_type)) {
-            Py_SETREF(target, PyObject_GetAttr(target, shared->names.func));
+            Py_SETREF(target, PyObject_GetAttr(target, shared->func_name));
         } else {
             break;
         }
@@ -148,15 +163,14 @@ static PyObject *task_of(pl_trace_state *shared, PyObject *target)
     return self;
 }
 
-void pl_trace_describe(pl_recorder *recorder, pl_handle *handle, bool is_running,
-                       pl_trace_entry *entry)
+void pl_trace_describe(pl_recorder *recorder, pl_handle *handle, pl_trace_entry *entry)
 {
     pl_trace_state *shared = recorder->shared;
     PyObject *target = unwrap(shared, pl_handle_target(handle));
     PyObject *task = target == NULL ? NULL : task_of(shared, target);
     if (task != NULL) {
         Py_SETREF(target, PyObject_CallOneArg(shared->task_get_coro, task));
-        if (target != NULL && is_running) {
+        if (target != NULL && entry->kind == PL_TRACE_RUN) {
             entry->task = PyObject_CallOneArg(shared->task_get_name, task);
         }
         Py_DECREF(task);
