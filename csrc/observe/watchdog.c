@@ -37,12 +37,12 @@ static inline void begin_turn(pl_watchdog *self)
     Py_CLEAR(self->samples);
 }
 
-/* Steals `callback`, which may be NULL. */
-static void set_kept(pl_watchdog *self, PyObject *callback)
+/* Sets a field that the sentry reads. Steals `value`, which may be NULL. */
+static void replace(pl_watchdog *self, PyObject **field, PyObject *value)
 {
     pl_watchdog_lock(self);
-    PyObject *previous = self->kept_callback;
-    self->kept_callback = callback;
+    PyObject *previous = *field;
+    *field = value;
     pl_watchdog_unlock(self);
     Py_XDECREF(previous);
 }
@@ -59,7 +59,7 @@ static PyObject *target_of(pl_handle *handle)
 static void keep_current(pl_watchdog *self, pl_handle *handle)
 {
     self->kept_phase = self->loop->phase;
-    set_kept(self, target_of(handle));
+    replace(self, &self->kept_callback, target_of(handle));
 }
 
 /* Returns a Culprit (see _diagnosis.py) for a span that ends with `handle`, or between callbacks if
@@ -181,7 +181,7 @@ static void checkpoint(pl_watchdog *self, pl_handle *handle)
         review_span(self, handle, began, fresh);
         self->is_reporting = false;
     }
-    set_kept(self, NULL);
+    replace(self, &self->kept_callback, NULL);
     if (self->needs_sampler && !self->is_stopped) {
         self->needs_sampler = false;
         tell(self, "start_sampler", NULL);
@@ -260,11 +260,26 @@ static void on_cancel(pl_observer *observer, pl_handle *handle)
     }
 }
 
+/* The sentry cannot ask a transport for its protocol's method, so it is told beforehand. */
+static void note_native_code(pl_watchdog *self, pl_handle *handle)
+{
+    PyObject *target = target_of(handle);
+    PyObject *function = target && PyMethod_Check(target) ? PyMethod_GET_FUNCTION(target) : target;
+    PyObject *code = function && PyFunction_Check(function) ? PyFunction_GET_CODE(function) : NULL;
+    if (code != self->native_code) {
+        replace(self, &self->native_code, Py_XNewRef(code));
+    }
+    Py_XDECREF(target);
+}
+
 static void on_begin(pl_observer *observer, pl_handle *handle)
 {
     pl_watchdog *self = (pl_watchdog *)observer->owner;
     if (atomic_load_explicit(&self->next_check_ns, RELAXED) == 0) {
         checkpoint(self, NULL);
+    }
+    if (handle->op->target != NULL) {
+        note_native_code(self, handle);
     }
 }
 
@@ -274,7 +289,7 @@ static void on_end(pl_observer *observer, pl_handle *handle)
     if (is_check_due(self)) {
         checkpoint(self, handle);
     } else if (self->kept_callback != NULL) {
-        set_kept(self, NULL);
+        replace(self, &self->kept_callback, NULL);
     }
 }
 

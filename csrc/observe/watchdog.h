@@ -50,6 +50,7 @@ typedef struct {
     pthread_cond_t sampler_wake, sentry_wake;
     unsigned forks;
     PyObject *kept_callback; /* owned: the running one, if its handle will not say at the end */
+    PyObject *native_code;   /* owned, or NULL: what the latest native operation was to call */
     PyThreadState *thread;   /* borrowed: the loop's, or NULL unless it is running */
     unsigned long thread_id; /* the kernel's */
     int64_t asked_ns;        /* when the sampler began to wait for the GIL, or 0 */

@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-enum { MESSAGE_SIZE = 512, STABLE_REFERENCES = 4 };
+enum { NAME_SIZE = 400, MESSAGE_SIZE = 1024, STABLE_REFERENCES = 4 };
 
 typedef struct {
     PyTypeObject *type;
@@ -33,9 +33,22 @@ static PyObject *find(PyObject *object, PyTypeObject *layout, PyTypeObject *type
     return wanted.found;
 }
 
-static const char *text_of(PyObject *name)
+typedef struct {
+    char text[NAME_SIZE];
+} printable;
+
+/* Escapes what is not ASCII, since encoding a string would allocate. */
+static printable text_of(PyObject *name)
 {
-    return name != NULL && PyUnicode_IS_COMPACT_ASCII(name) ? PyUnicode_DATA(name) : "?";
+    printable result = {""};
+    size_t used = 0;
+    Py_ssize_t length = name == NULL ? 0 : PyUnicode_GET_LENGTH(name);
+    for (Py_ssize_t i = 0; i < length && used + sizeof "\\U00000000" < NAME_SIZE; i++) {
+        unsigned c = PyUnicode_READ_CHAR(name, i);
+        const char *format = c < 0x80 ? "%c" : c <= 0xFFFF ? "\\u%04x" : "\\U%08x";
+        used += (size_t)snprintf(result.text + used, NAME_SIZE - used, format, c);
+    }
+    return result;
 }
 
 /* The task that `callback` steps or wakes, borrowed, or NULL. */
@@ -49,20 +62,35 @@ static PyObject *task_of(PyObject *callback, PyTypeObject *task_type)
     return is_step ? find(callback, Py_TYPE(callback), task_type) : NULL;
 }
 
+static void name_code(PyObject *object, char *name, size_t size)
+{
+    PyCodeObject *code = (PyCodeObject *)object;
+    snprintf(name, size, "%s() at %s:%d", text_of(code->co_qualname).text,
+             text_of(code->co_filename).text, code->co_firstlineno);
+}
+
+/* The function inside a partial and a method, borrowed, or else the callback. */
+static PyObject *unwrap(PyObject *callback)
+{
+    PyTypeObject *type = Py_TYPE(callback);
+    if (strcmp(type->tp_name, "functools.partial") == 0) {
+        PyObject *inner = find(callback, type, &PyFunction_Type);
+        inner = inner != NULL ? inner : find(callback, type, &PyMethod_Type);
+        callback = inner != NULL ? inner : callback;
+    }
+    return PyMethod_Check(callback) ? ((PyMethodObject *)callback)->im_func : callback;
+}
+
 static void name_callback(pl_watchdog *self, PyObject *callback, char *name, size_t size)
 {
     PyTypeObject *task_type = (PyTypeObject *)self->loop->shared->task_type;
-    PyObject *task = task_of(callback, task_type);
+    PyObject *task = task_of(callback, task_type), *function = unwrap(callback);
     PyObject *coroutine = task == NULL ? NULL : find(task, task_type, &PyCoro_Type);
-    PyObject *function =
-        PyMethod_Check(callback) ? ((PyMethodObject *)callback)->im_func : callback;
     if (coroutine != NULL) {
         snprintf(name, size, "a task running %s()",
-                 text_of(find(coroutine, &PyCoro_Type, &PyUnicode_Type)));
+                 text_of(find(coroutine, &PyCoro_Type, &PyUnicode_Type)).text);
     } else if (PyFunction_Check(function)) {
-        PyCodeObject *code = (PyCodeObject *)((PyFunctionObject *)function)->func_code;
-        snprintf(name, size, "%s() at %s:%d", text_of(code->co_qualname),
-                 text_of(code->co_filename), code->co_firstlineno);
+        name_code(((PyFunctionObject *)function)->func_code, name, size);
     } else if (PyCFunction_Check(function)) {
         snprintf(name, size, "%s()", ((PyCFunctionObject *)function)->m_ml->ml_name);
     } else {
@@ -74,12 +102,12 @@ static void write_report(pl_watchdog *self, int64_t lasted_ns)
 {
     char name[MESSAGE_SIZE] = "code outside any callback", message[2 * MESSAGE_SIZE];
     pl_handle *handle = __atomic_load_n(&self->loop->current, __ATOMIC_SEQ_CST);
-    PyObject *callback = self->kept_callback;
-    if (callback == NULL && handle != NULL) {
-        callback = handle->callback;
-    }
-    if (callback != NULL) {
-        name_callback(self, callback, name, sizeof name);
+    if (self->kept_callback != NULL) {
+        name_callback(self, self->kept_callback, name, sizeof name);
+    } else if (handle != NULL && handle->op->target != NULL && self->native_code != NULL) {
+        name_code(self->native_code, name, sizeof name);
+    } else if (handle != NULL && handle->callback != NULL) {
+        name_callback(self, handle->callback, name, sizeof name);
     }
     int length = snprintf(message, sizeof message,
                           "pyloop: the event loop has been stuck for %.1f s in %s, and native code "

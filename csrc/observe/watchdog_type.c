@@ -141,6 +141,7 @@ static void watchdog_dealloc(pl_watchdog *self)
         pthread_mutex_destroy(&self->mutex);
     }
     Py_XDECREF(self->kept_callback);
+    Py_XDECREF(self->native_code);
     Py_XDECREF(self->samples);
     Py_XDECREF(self->fresh);
     Py_DECREF(self->listener);

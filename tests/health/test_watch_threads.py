@@ -25,9 +25,22 @@ STUCK = """
     async def woken():
         await asyncio.sleep(0.01)
         holds_the_gil()
+    class Holder(asyncio.Protocol):
+        def data_received(self, data):
+            holds_the_gil()
+            self.done.set()
+    async def protocol():
+        Holder.done, (ours, theirs) = asyncio.Event(), __import__("socket").socketpair()
+        await asyncio.get_running_loop().create_connection(Holder, sock=ours)
+        theirs.send(b"x")
+        await Holder.done.wait()
+    def größe(_):
+        holds_the_gil()
+    def partial():
+        pyloop.set_immediate(__import__("functools").partial(größe, 1))
     main = globals()[sys.argv[1]]
     with pyloop.watch(context_vars=[request_id]):
-        pyloop.run(main()) if main in (first_step, woken) else pyloop.run_script(main)
+        pyloop.run(main()) if main in (first_step, woken, protocol) else pyloop.run_script(main)
 """
 
 
@@ -36,6 +49,8 @@ def test_a_loop_that_does_not_come_back_is_reported_meanwhile():
         "holds_the_gil": "s in holds_the_gil() at <string>:4",
         "first_step": "s in a task running first_step()",
         "woken": "s in a task running woken()",
+        "protocol": "s in Holder.data_received() at <string>:15",
+        "partial": r"s in gr\u00f6\u00dfe() at <string>:23",
         "waits": "request_id='r-7'\n  File \"<string>\", line 8, in waits",
     }
     with ThreadPoolExecutor(len(expected)) as pool:
