@@ -1,53 +1,16 @@
 """The `pyloop` command."""
 
 import argparse
-import asyncio
 import functools
 import os
-import runpy
-import selectors
-import sys
-import types
-import warnings
+import threading
 from collections.abc import Sequence
 
 import pyloop
+from pyloop import _launch
 from pyloop.health import command as health
 from pyloop.tracing._program import ProgramTrace
 from pyloop.tracing._trace import DEFAULT_LIMIT, check_suffix
-
-
-class _SelectorLoop(pyloop.Loop):
-    """Stands in for asyncio's loop class, which programs such as uvicorn ask for by name."""
-
-    def __init__(self, selector: selectors.BaseSelector | None = None) -> None:
-        super().__init__()
-        if selector is not None:
-            selector.close()
-
-
-def _make_default() -> None:
-    for name in {"SelectorEventLoop", "EventLoop"}.intersection(dir(asyncio)):
-        setattr(asyncio, name, _SelectorLoop)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        policy = asyncio.get_event_loop_policy()
-    policy.new_event_loop = _SelectorLoop  # type: ignore[method-assign]
-
-
-def _run_file(path: str) -> None:
-    """As `python path`. Unlike runpy's, the module stays __main__ for work that outlives it."""
-    if not os.path.isfile(path) or not path.endswith((".py", ".pyw")):
-        runpy.run_path(path, run_name="__main__")
-        return
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
-    module.__file__ = os.path.abspath(path)
-    with open(path, "rb") as file:
-        code = compile(file.read(), module.__file__, "exec", dont_inherit=True)
-    exec(code, vars(module))
-
-
-def _run_module(name: str) -> None:
-    runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
@@ -84,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     argv = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not argv:
         run.error("a program is required")
-    if not options.is_module and not os.path.exists(argv[0]):
+    if not options.is_module and argv[0] != _launch.STDIN and not os.path.exists(argv[0]):
         run.error(f"no such file: {argv[0]}")
     if options.limit < 1:
         run.error(f"--limit must be at least 1, not {options.limit}")
@@ -96,16 +59,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             run.error(f"--trace: {error}")
         ProgramTrace(path, options.limit).start()
 
-    _make_default()
-    sys.argv = argv
-    if not sys.flags.safe_path:
-        sys.path[0] = (
-            os.getcwd() if options.is_module else os.path.dirname(os.path.realpath(argv[0]))
-        )
-    program = functools.partial(_run_module if options.is_module else _run_file, argv[0])
+    _launch.make_default()
+    program = functools.partial(_launch.run_module if options.is_module else _launch.run_path, argv)
     if options.script:
         program = functools.partial(pyloop.run_script, program)
-    sys.exit(health.run(options, program))
+    report = health.start(options)
+    try:
+        failure = _launch.failure_of(program)
+        # The program is not over until its threads are. This is the interpreter's own next step.
+        threading._shutdown()  # type: ignore[attr-defined]
+    finally:
+        status = report()
+    raise SystemExit(status) if failure is None else failure
 
 
 if __name__ == "__main__":

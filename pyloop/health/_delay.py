@@ -6,8 +6,8 @@ from typing import Self
 
 from pyloop import _core
 from pyloop._observers import Subscription
+from pyloop._periods import to_ns
 from pyloop.health._histogram import DelaySnapshot, DelayStatistics
-from pyloop.health._periods import to_ns
 from pyloop.health._subscribing import subscribe
 
 

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
@@ -15,10 +14,10 @@ from types import FrameType
 
 from pyloop._loop import Loop
 from pyloop._observers import Subscription
+from pyloop._periods import to_ns
 from pyloop.health._delay import DelayMonitor
 from pyloop.health._histogram import DelaySnapshot
 from pyloop.health._ledger import Ledger
-from pyloop.health._periods import to_ns
 from pyloop.health._stall import Stall
 from pyloop.health._watch import Lookout
 
@@ -42,7 +41,7 @@ def _writable(text: str) -> Path:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that run() reads."""
+    """Add the options that start() reads."""
     group = parser.add_argument_group("health")
     add_duration = functools.partial(group.add_argument, type=_milliseconds, metavar="MS")
     add_duration("--threshold", default=100, help="the shortest stall (default: %(default)s)")
@@ -161,22 +160,8 @@ class _ProgramHealth:
         return 1 if failures else 0
 
 
-def run(options: argparse.Namespace, program: Callable[[], object]) -> int | str:
-    """Call `program()`, report, and return what to exit with. The program's own failure wins."""
+def start(options: argparse.Namespace) -> Callable[[], int]:
+    """Watch from now on. Returns the call that reports, and gives the exit status."""
     health = _ProgramHealth(options)
     health.start()
-    try:
-        status = _status_of(program)
-        # The program is not over until its threads are. This is the interpreter's own next step.
-        threading._shutdown()  # type: ignore[attr-defined]
-    finally:
-        verdict = health.report()
-    return status or verdict
-
-
-def _status_of(program: Callable[[], object]) -> int | str | None:
-    try:
-        program()
-    except SystemExit as request:
-        return request.code
-    return None
+    return health.report

@@ -24,8 +24,8 @@ def work(monkeypatch):
     return do
 
 
-COSTS = [4, 4, 4, 30, 1, 1, 1, 1, 9, 2]
-SLICES = [[4, 4, 4], [30], [1, 1, 1, 1, 9], [2]]
+COSTS = [4, 4, 30, 9, 9, 1, 1, 1, 1, 4, 2]
+SLICES = [[4, 4], [30], [9], [9], [1, 1, 1, 1, 4], [2]]
 
 
 def test_async_for_slices_by_time_and_not_by_count(work):
@@ -46,6 +46,23 @@ def test_for_each_slices_by_time_in_the_check_phase(work):
 
     pyloop.run_script(lambda: pyloop.cooperative(iter(COSTS)).for_each(step).then(seen.add))
     assert (work.slices(), seen) == (SLICES, {"check", None})
+
+
+@pytest.mark.parametrize("style", ["async for", "for_each"])
+def test_concurrent_work_shares_the_budget(work, style):
+    async def job():
+        if style == "for_each":
+            await pyloop.cooperative([0.5] * 100).for_each(work)
+        else:
+            async for cost in pyloop.cooperative([0.5] * 100):
+                work(cost)
+
+    async def main():
+        await asyncio.gather(*(job() for _ in range(5)))
+
+    pyloop.run(main())
+    turns = list(map(sum, work.slices()))
+    assert sum(turns) == 250 and 5 < max(turns) < 15
 
 
 @pytest.mark.parametrize("run", [pyloop.run, asyncio.run])

@@ -1,13 +1,20 @@
 """`pyloop run`."""
 
 import json
+import os
+import py_compile
+import re
 import signal
+import subprocess
+import sys
 import textwrap
+import zipfile
 
 import pytest
-from support import python
+from support import ROOT, python
 
 LAUNCH = "import runpy; runpy.run_module('pyloop', run_name='__main__', alter_sys=True)"
+REPORT = rb"\nEvent loop delay: .*\nNo stall .*\n"
 PRELUDE = """\
 import asyncio, os, signal, sys, threading, pyloop
 async def main():
@@ -103,3 +110,49 @@ def test_bad_arguments_are_refused_before_the_program_runs(run, arguments, messa
     done = run("print('ran')", *arguments, status=2)
     assert message in done.stderr
     assert done.stdout == ""
+
+
+SELF_PORTRAIT = b"""\
+import atexit, sys, numbers
+print(sorted(globals()), type(__builtins__), type(__loader__), __package__, bool(__spec__))
+print(__file__, sys.argv, sys.path[:2], getattr(numbers, "MINE", None))
+atexit.register(lambda: print(vars(sys.modules["__main__"]) is globals()))
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "source"),
+    [
+        *(
+            pytest.param(target, SELF_PORTRAIT, id=target)
+            for target in ["./app.py", "tool", "app.pyc", ".", "app.zip", "-", "-m app", "-m nil"]
+        ),
+        ("app.py", b"def fail():\n    1 / 0\nfail()"),
+        ("app.py", b"raise KeyboardInterrupt"),
+        ("app.py", b"raise SystemExit('')"),
+        ("app.py", b"print(1"),
+        ("app.py", b"# coding: latin-1\r\nprint(ascii('''\xe9\r\n'''))"),
+    ],
+)
+def test_it_is_the_same_as_python(tmp_path, target, source):
+    for name in ("app.py", "tool", "__main__.py"):
+        (tmp_path / name).write_bytes(source)
+    (tmp_path / "numbers.py").write_text("MINE = True")
+    if source is SELF_PORTRAIT:
+        py_compile.compile(tmp_path / "app.py", tmp_path / "app.pyc")
+        with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+            archive.writestr("__main__.py", source)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/command").write_text("from pyloop.__main__ import main; main()")
+
+    def outcome(*command):
+        done = subprocess.run(
+            [sys.executable, *command, *target.split(), "x"],
+            input=source,
+            capture_output=True,
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": str(ROOT)},
+        )
+        return done.returncode, done.stdout, re.sub(REPORT, b"", done.stderr)
+
+    assert outcome("bin/command", "run") == outcome()
