@@ -7,6 +7,7 @@ import math
 import random
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -327,7 +328,7 @@ def test_no_random_timing_escapes_a_complete_search(steps, lag_ms):
         return chance.choice([low, low, high, chance.randint(low, high)])
 
     for _ in range(20 if result.complete else 0):
-        assert _explore._run(script, round(lag_ms * 100_000), choose).order in result.orders
+        assert _explore._run(script, round(lag_ms * 100_000), {}, choose).order in result.orders
 
 
 def test_a_search_that_is_cut_short_says_so_and_follows_its_seed():
@@ -437,3 +438,45 @@ def test_errors_and_deadlocks_are_raised():
 def test_bad_options(options):
     with pytest.raises(ValueError, match=r"max_|token"):
         explore(int, **options)
+
+
+@pytest.mark.parametrize("submit", [asyncio.to_thread, pyloop.queue_work])
+def test_a_slow_job_takes_its_real_time(submit):
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.call_later(0.05, mark, "timer")
+        loop.call_later(60, mark, "late timer")
+        await submit(time.sleep, 0.15)
+        mark("job")
+
+    result = explore(main)
+    assert (result.orders, result.complete) == ({("timer", "job")}, True)
+    assert explore(main, replay=result.tokens["timer", "job"]).orders == result.orders
+
+
+def test_a_job_that_was_slow_only_once_is_quick():
+    delays = iter([0.1])
+
+    async def main():
+        asyncio.get_running_loop().call_later(0.05, mark, "timer")
+        await asyncio.to_thread(time.sleep, next(delays, 0))
+        mark("job")
+
+    assert ("job",) in explore(main, max_lag_ms=1).orders
+
+
+@pytest.mark.parametrize("start", ["callback", "task"])
+def test_an_error_that_asyncio_would_only_log_is_raised(start):
+    async def fail():
+        raise ZeroDivisionError
+
+    async def main():
+        if start == "task":
+            asyncio.get_running_loop().create_task(fail())
+        else:
+            asyncio.get_running_loop().call_soon(lambda: 1 / 0)
+        await asyncio.sleep(1)
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        explore(main)
+    assert "replay=" in caught.value.__notes__[0]

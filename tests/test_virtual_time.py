@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import anyio
@@ -421,3 +422,22 @@ def test_the_native_clock_refuses_misuse():
         with pytest.raises(RuntimeError):
             misuse()
     assert clock.timers() == clock.timeout_lists() == clock.watches() == []
+
+
+def test_a_job_given_straight_to_an_executor_does_not_time_out():
+    async def main():
+        with ThreadPoolExecutor() as executor:
+            await asyncio.wait_for(asyncio.wrap_future(executor.submit(time.sleep, 0.02)), 30)
+        await asyncio.sleep(3600)
+        return asyncio.get_running_loop().time()
+
+    assert 3600 < pyloop.run(main(), virtual_time=True) < 3630
+
+
+def test_arguments_of_the_wrong_type_are_named():
+    with pytest.raises(TypeError, match="number of seconds"):
+        pyloop.run(pyloop.testing.advance("1"), virtual_time=True)
+    with pytest.raises(TypeError, match="takes an event loop"):
+        pyloop.testing.real_time(5)
+    with pytest.raises(TypeError, match="max_lag_ms"):
+        pyloop.testing.explore(print, max_lag_ms="1")

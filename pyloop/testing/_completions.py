@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from pyloop.testing._durations import Stopwatch
 from pyloop.testing._timeline import Moment, Timeline
 
 T = TypeVar("T", bound=Hashable)
@@ -19,7 +20,8 @@ class Workers:
 
 
 class Completions(Generic[T]):
-    def __init__(self, timeline: Timeline, max_lag: int) -> None:
+    def __init__(self, timeline: Timeline, max_lag: int, stopwatch: Stopwatch) -> None:
+        self._stopwatch = stopwatch
         self._timeline = timeline
         self._max_lag = max_lag
         self.waiting: dict[T, Moment] = {}
@@ -29,12 +31,15 @@ class Completions(Generic[T]):
     def add_job(self, job: T, now: Moment, *limits: Workers) -> None:
         """Choose when a job ends. It starts once each of `limits` has a worker free."""
         start = now
+        least, most = self._stopwatch.start(job, any(map(self.are_busy, limits)))
         for workers in limits:
             if self.are_busy(workers):
                 free = self._timeline.first(self._busy[workers])
                 self._busy[workers].remove(free)
                 start = start if self._timeline.is_by(free, start) else free
-        end = self.waiting[job] = self._timeline.add([start.plus(1)], start.plus(self._max_lag + 1))
+        end = self.waiting[job] = self._timeline.add(
+            [start.plus(least + 1)], start.plus(most + self._max_lag + 1)
+        )
         for workers in limits:
             self._busy[workers].append(end)
 

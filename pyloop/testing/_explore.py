@@ -2,26 +2,30 @@
 
 import hashlib
 import inspect
-import math
 import operator
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pyloop._nesting import own_thread
+from pyloop._periods import to_ns
 from pyloop._run import run_on, run_script_on
+from pyloop.testing._durations import Span, Stopwatch
 from pyloop.testing._exploration import Exploration, Order
-from pyloop.testing._explored_clock import STALLED
+from pyloop.testing._explored_clock import STALLED, ExploringClock
 from pyloop.testing._explored_loop import ExploredLoop
-from pyloop.testing._timeline import MAX_POINTS, TICKS_PER_S, Chooser, Timeline
+from pyloop.testing._timeline import MAX_POINTS, TICK_NS, Chooser, Timeline
 from pyloop.tracing import trace
 
 LONGEST_LAG_MS = 3_600_000
 # After so many points, a run takes all its lags in full, which ends a spin that awaits a timer.
 HASTY_AFTER = 2000
-_TOKEN = re.compile(r"([0-9a-f]{1,10})-([0-9a-f]{12})((?:-[0-9a-f]{1,6}\.[0-9a-f]{1,16})*)")
+_HEX = "[0-9a-f]{1,16}"
+_TOKEN = re.compile(
+    rf"([0-9a-f]{{1,10}})-({_HEX})((?:-{_HEX}\.{_HEX})*)((?:_{_HEX}(?:\.[0-9a-f]{{1,10}}){{2}})*)"
+)
 _UNREPEATABLE = "the function does not behave the same each time that it is given the same timing"
 
 
@@ -33,6 +37,7 @@ class ReplayError(RuntimeError):
 class _Run:
     max_lag: int
     timeline: Timeline
+    stopwatch: Stopwatch
     order: Order = ()
     error: BaseException | None = None
 
@@ -44,11 +49,18 @@ class _Run:
     @property
     def token(self) -> str:
         lags = "".join(f"-{point:x}.{lag:x}" for point, lag in self.timeline.lags.items())
-        return f"{self.max_lag:x}-{self.digest}{lags}"
+        jobs = "".join(f"_{job:x}.{a:x}.{b:x}" for job, (a, b) in self.stopwatch.used.items())
+        return f"{self.max_lag:x}-{self.digest}{lags}{jobs}"
+
+    def fail(self, error: BaseException) -> None:
+        if self.error is None:
+            self.error = error
 
 
-def _run(function: Callable[[], Any], max_lag: int, choose: Chooser) -> _Run:
-    run = _Run(max_lag, Timeline(choose))
+def _run(
+    function: Callable[[], Any], max_lag: int, spans: dict[Hashable, Span], choose: Chooser
+) -> _Run:
+    run = _Run(max_lag, Timeline(choose), Stopwatch(spans, max_lag))
 
     def take_marks() -> None:
         run.order = tuple(recording.marks)
@@ -56,7 +68,11 @@ def _run(function: Callable[[], Any], max_lag: int, choose: Chooser) -> _Run:
             run.timeline.gaps.add("a run made more marks and callbacks than a trace keeps")
 
     def new_loop() -> ExploredLoop:
-        return ExploredLoop(run.timeline, max_lag, take_marks)
+        return ExploredLoop(
+            lambda loop: ExploringClock(loop, run.timeline, max_lag, run.stopwatch),
+            take_marks,
+            run.fail,
+        )
 
     with trace(limit=4 * MAX_POINTS) as recording:
         try:
@@ -71,8 +87,12 @@ def _run(function: Callable[[], Any], max_lag: int, choose: Chooser) -> _Run:
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # pytest's failures are not Exceptions
-            run.error = error
+            run.fail(error)
     return run
+
+
+def _lagging(lags: dict[int, int]) -> Chooser:
+    return lambda point, low, _: low + lags.get(point, 0)
 
 
 def _following(plan: Sequence[int], rate: float, chance: random.Random) -> Chooser:
@@ -88,7 +108,10 @@ def _following(plan: Sequence[int], rate: float, chance: random.Random) -> Choos
     return choose
 
 
-def _search(function: Callable[[], Any], max_lag: int, max_runs: int, seed: int) -> Exploration:
+def _search(
+    function: Callable[[], Any], max_lag: int, spans: dict[Hashable, Span], max_runs: int, seed: int
+) -> Exploration | None:
+    """Returns None if it learned that a job takes another time than `spans` had said."""
     chance = random.Random(seed)
     simplest: dict[Order, _Run] = {}
     untried: list[tuple[Timeline, int]] = []
@@ -101,7 +124,11 @@ def _search(function: Callable[[], Any], max_lag: int, max_runs: int, seed: int)
             gaps.add(f"there are more timings to try than max_runs={max_runs}")
             break
         rate = chance.choice((0, 0.05, 0.3)) if runs else 0
-        run = _run(function, max_lag, _following(plan, rate, chance))
+        run = _run(function, max_lag, spans, _following(plan, rate, chance))
+        if run.stopwatch.surprises and STALLED not in run.timeline.gaps:
+            again = _run(function, max_lag, spans, _lagging(run.timeline.lags))
+            if run.stopwatch.learn(again.stopwatch):
+                return None
         runs += 1
         if run.error is not None:
             run.error.add_note(
@@ -133,12 +160,16 @@ def _search(function: Callable[[], Any], max_lag: int, max_runs: int, seed: int)
     return Exploration(tokens, runs, tuple(sorted(gaps)))
 
 
+def _groups(text: str, prefix: str) -> list[list[int]]:
+    return [[int(each, 16) for each in group.split(".")] for group in text.split(prefix)[1:]]
+
+
 def _replay(function: Callable[[], Any], token: str) -> Exploration:
-    if (parts := _TOKEN.fullmatch(token)) is None:
-        raise ValueError(f"{token[:80]!r} is not a token from explore()")
-    pairs = (pair.split(".") for pair in parts[3].split("-")[1:])
-    lags = {int(point, 16): int(lag, 16) for point, lag in pairs}
-    run = _run(function, int(parts[1], 16), lambda point, low, _: low + lags.get(point, 0))
+    if not isinstance(token, str) or (parts := _TOKEN.fullmatch(token)) is None:
+        raise ValueError(f"{token!r:.80} is not a token from explore()")
+    lags = {group[0]: group[1] for group in _groups(parts[3], "-")}
+    spans: dict[Hashable, Span] = {job: (a, b) for job, a, b in _groups(parts[4], "_")}
+    run = _run(function, int(parts[1], 16), spans, _lagging(lags))
     if run.digest != parts[2]:
         raise ReplayError(
             f"the replay diverged, and marked {list(run.order)}: the code has changed, or it "
@@ -159,17 +190,20 @@ def explore(
 ) -> Exploration:
     """Run a script or a coroutine function under every timing, and collect its orders of marks.
 
-    Each callback, completion and wake-up takes from zero to `max_lag_ms` of virtual time. If that
-    allows more than `max_runs` paths, `seed` picks a sample. An exception from any run is raised,
-    with a note that holds its token. Given a token as `replay`, only that run is made.
+    Each callback, completion and wake-up takes from zero to `max_lag_ms` of virtual time, and a
+    slow job its real time too. If that allows more than `max_runs` paths, `seed` picks a sample. An
+    exception from any run is raised, with a note that holds its token. Given a token as `replay`,
+    only that run is made.
     """
     if not callable(fn):
         raise TypeError(f"explore() needs a function that it can call for each run, not {fn!r}")
-    if math.isnan(max_lag_ms) or not 0 <= max_lag_ms <= LONGEST_LAG_MS:
-        raise ValueError(f"max_lag_ms must be from 0 to {LONGEST_LAG_MS}, not {max_lag_ms!r}")
+    max_lag = to_ns("max_lag_ms", max_lag_ms, 0, LONGEST_LAG_MS) // TICK_NS
     if operator.index(max_runs) < 1:
         raise ValueError(f"max_runs must be at least 1, not {max_runs!r}")
     with own_thread("explore"):
         if replay is not None:
             return _replay(fn, replay)
-        return _search(fn, round(max_lag_ms * TICKS_PER_S / 1000), max_runs, seed)
+        spans: dict[Hashable, Span] = {}
+        while (result := _search(fn, max_lag, spans, max_runs, seed)) is None:
+            pass
+        return result

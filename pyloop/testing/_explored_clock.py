@@ -18,6 +18,7 @@ from pyloop._phases import QUEUES, Queue
 from pyloop._pool import thread_pool_stats
 from pyloop.testing._clock import END_OF_TIME, MILLISECOND, NEVER, VirtualClock
 from pyloop.testing._completions import Completions, Workers
+from pyloop.testing._durations import Stopwatch
 from pyloop.testing._reading import Reading, moment_of
 from pyloop.testing._timeline import TICK_NS, Moment, Timeline
 
@@ -33,8 +34,9 @@ ExecutorJob = tuple[concurrent.futures.Future[Any], asyncio.Future[Any]]
 class ExploringClock(VirtualClock):
     """Follows the timeline until let_go(), and is a plain virtual clock from then on."""
 
-    def __init__(self, loop: Loop, timeline: Timeline, max_lag: int) -> None:
+    def __init__(self, loop: Loop, timeline: Timeline, max_lag: int, stopwatch: Stopwatch) -> None:
         super().__init__(loop)
+        self._stopwatch = stopwatch
         self.timeline = timeline
         self._max_lag = max_lag
         self._thread = threading.get_ident()
@@ -44,8 +46,8 @@ class ExploringClock(VirtualClock):
         self._steps = 0  # in the latest callback; each adds a tick to its length
         self._timers: dict[int, tuple[object, Moment]] = {}  # asyncio's, by the handle's id
         # The pool and I/O report in poll, and an executor's threads at any moment.
-        self._polled = Completions[_core.Handle](timeline, max_lag)
-        self._executed = Completions[ExecutorJob](timeline, max_lag)
+        self._polled = Completions[_core.Handle](timeline, max_lag, stopwatch)
+        self._executed = Completions[ExecutorJob](timeline, max_lag, stopwatch)
         self._held: dict[_core.Handle, Hashable] = {}  # really ready, with the source of each
         self._is_delivering = False
         self._has_just_woken = False
@@ -195,13 +197,17 @@ class ExploringClock(VirtualClock):
         source, future = job
         if future.cancelled():
             source.cancel()
-        elif not source.done() and concurrent.futures.wait([source], PATIENCE_S).not_done:
+        elif not self._await_executed(job):
             self.timeline.gaps.add(STALLED)
             self.let_go()
             self._deliver_when_done(job)
             return
         self.loop._holds.pop(job)
         asyncio.futures._copy_future_state(source, future)  # type: ignore[attr-defined]
+
+    def _await_executed(self, job: ExecutorJob) -> bool:
+        with self._stopwatch.awaiting(job):
+            return job[0].done() or not concurrent.futures.wait([job[0]], PATIENCE_S).not_done
 
     def _deliver_when_done(self, job: ExecutorJob) -> None:
         self.loop._holds[job] = "ExecutorJob"
@@ -290,7 +296,8 @@ class ExploringClock(VirtualClock):
     def _queue_polled(self) -> None:
         """What has come joins the batch; all that one descriptor reports stays together."""
         due = self._polled.take_due(self._now)
-        self._gather_until(lambda: all(each in self._held or each.cancelled() for each in due))
+        for handle in due:
+            self._await_polled(handle)
         batch: dict[Hashable, list[_core.Handle]] = {}
         for handle in due:
             if (source := self._release(handle)) is not None:
@@ -298,6 +305,10 @@ class ExploringClock(VirtualClock):
         for handles in batch.values():
             for handle in handles:
                 self.make_ready(handle)
+
+    def _await_polled(self, handle: _core.Handle) -> None:
+        with self._stopwatch.awaiting(handle):
+            self._gather_until(lambda: handle in self._held or handle.cancelled())
 
     def _release(self, handle: _core.Handle) -> Hashable:
         """Stop holding a handle, and return its source if it was really ready."""

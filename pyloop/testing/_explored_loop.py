@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
+from pyloop._loop import Loop
 from pyloop.testing._explored_clock import ExploringClock
 from pyloop.testing._reading import is_finite_time, moment_of
-from pyloop.testing._timeline import TICKS_PER_S, Timeline
+from pyloop.testing._timeline import TICKS_PER_S
 from pyloop.testing._virtual import VirtualLoop
 
 
@@ -17,9 +18,23 @@ class ExploredLoop(VirtualLoop):
 
     _clock: ExploringClock
 
-    def __init__(self, timeline: Timeline, max_lag: int, on_end: Callable[[], None]) -> None:
-        super().__init__(lambda loop: ExploringClock(loop, timeline, max_lag))
+    def __init__(
+        self,
+        clock: Callable[[Loop], ExploringClock],
+        on_end: Callable[[], None],
+        on_error: Callable[[BaseException], None],
+    ) -> None:
+        super().__init__(clock)
         self._on_end: Callable[[], None] | None = on_end
+        self._on_error = on_error
+
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
+        """An error that asyncio would only log fails the run, as it does a script's."""
+        error = context.get("exception")
+        if isinstance(error, BaseException) and not self._script and not self.is_closed():
+            self._on_error(error)
+        else:
+            super().default_exception_handler(context)
 
     def run_forever(self) -> None:
         on_end, self._on_end = self._on_end, None

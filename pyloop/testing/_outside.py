@@ -1,5 +1,6 @@
 """Work outside a loop that may yet wake it, and that a virtual clock must not jump past."""
 
+import asyncio
 import sys
 import threading
 from collections.abc import Container, Iterable
@@ -32,6 +33,7 @@ class Outside:
         self._loop = loop
         self._simulation = simulation
         self.sockets: WeakSet[Any] = WeakSet()  # those that the loop's sock_*() calls have used
+        self.wrapped: set[asyncio.Future[Any]] = set()  # unfinished, from asyncio.wrap_future()
         # Inodes that has_peers() has waited for, less those whose peer has joined the loop since.
         self.strangers: set[int] = set()
         self._outside: list[tuple[Endpoint, _core.Handle]] = []
@@ -44,8 +46,9 @@ class Outside:
         return self._simulation.pool_jobs > 0 or self.has_jobs_beside_pool()
 
     def has_jobs_beside_pool(self) -> bool:
-        holds = self._loop._holds
-        return not _JOB_KINDS.isdisjoint(holds.values()) or _anyio_is_working(self._loop)
+        self.wrapped -= {future for future in self.wrapped if future.done()}
+        is_held = not _JOB_KINDS.isdisjoint(self._loop._holds.values())
+        return is_held or bool(self.wrapped) or _anyio_is_working(self._loop)
 
     def has_peers(self, ready: Container[_core.Handle] = ()) -> bool:
         """Whether a watcher that is not `ready` waits for something outside the loop."""

@@ -2,9 +2,10 @@
 
 import asyncio
 import functools
-import math
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Real
 from typing import Any
 
 from pyloop._loop import Loop
@@ -35,6 +36,13 @@ class VirtualLoop(Loop):
 
     def time(self) -> float:
         return self._clock.time()
+
+    def create_future(self) -> asyncio.Future[Any]:
+        future = super().create_future()
+        # This call is all that a loop hears of a job given straight to an executor.
+        if sys._getframe(1).f_code is asyncio.wrap_future.__code__:
+            self._clock.outside.wrapped.add(future)
+        return future
 
     async def shutdown_default_executor(self, *args: Any, **kwargs: Any) -> None:
         # asyncio waits for a thread of its own here, under a timeout.
@@ -67,7 +75,9 @@ def _running_clock(function: str) -> VirtualClock:
 
 
 def _check_duration(function: str, seconds: float) -> None:
-    if math.isnan(seconds) or not 0 <= seconds < END_OF_TIME:
+    if not isinstance(seconds, int | float | Real):
+        raise TypeError(f"{function}() needs a number of seconds, not {seconds!r}")
+    if not 0 <= seconds < END_OF_TIME:
         raise ValueError(f"{function}() needs from 0 seconds to 146 years, not {seconds!r}")
 
 
@@ -105,4 +115,6 @@ def real_time(loop: asyncio.AbstractEventLoop | None = None) -> AbstractContextM
     """
     if loop is None and (loop := asyncio._get_running_loop()) is None:
         raise RuntimeError("real_time() needs a running loop, or from another thread the loop")
+    if not isinstance(loop, asyncio.AbstractEventLoop):
+        raise TypeError(f"real_time() takes an event loop, not {loop!r}")
     return loop._clock.real_time() if isinstance(loop, VirtualLoop) else nullcontext()
