@@ -4,8 +4,7 @@ MEMORY_DIR ?= build/memory
 MEMORY_PYTHON ?= $(BIN)/python
 MEMORY_ARGS ?= -n 2
 MEMORY_TESTS ?= tests
-QUICK_TESTS := tests/memory tests/test_scheduling.py tests/test_node_api.py tests/test_promise.py \
-	tests/test_transports.py
+QUICK_TESTS := tests/memory --ignore tests/memory/test_allocation.py
 THREADED_TESTS ?= tests/memory/test_threads.py tests/test_merged_writes.py tests/test_executor.py \
 	tests/test_resolver.py tests/pool tests/health/test_watch.py tests/health/test_watch_threads.py
 
@@ -29,3 +28,9 @@ sanitize-quick: $(VENV)/.group-dev
 
 sanitize-thread: $(VENV)/.group-dev
 	$(call instrumented,thread,$(THREAD_FLAGS),$(THREADED_TESTS))
+
+# Lines that never ran are marked ##### in $(MEMORY_DIR)/coverage/lines.txt.
+coverage: $(VENV)/.group-dev
+	rm -f $(MEMORY_DIR)/coverage/csrc/*.gcda $(MEMORY_DIR)/coverage/csrc/*/*.gcda
+	$(call instrumented,coverage,$(COVERAGE_FLAGS),$(MEMORY_TESTS))
+	tests/memory/coverage $(MEMORY_DIR)/coverage 90

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import sys
-import tracemalloc
 
 import pytest
 from memory.isolated import isolated
@@ -21,7 +20,7 @@ def usage():
     native = [each for each in vars(pyloop._core).values() if isinstance(each, type)]
     return {
         "objects": len(gc.get_objects()),
-        "blocks": len(tracemalloc._get_traces()),
+        "blocks": sys.getallocatedblocks(),  # always 0 under LeakSanitizer, which takes its place
         "descriptors": descriptors(),
         **{repr(each): sys.getrefcount(each) for each in (None, True, False, (), *native)},
     }
@@ -32,7 +31,6 @@ def assert_flat(repeat):
     repeat(2)
     gc.collect()
     gc.freeze()
-    tracemalloc.start()
     before = usage()
     growing = set(before)
     for _ in range(6):
@@ -43,7 +41,6 @@ def assert_flat(repeat):
         before = after
         if not growing:
             break
-    tracemalloc.stop()
     assert not growing, (repeat, {name: changes[name] for name in growing})
 
 
@@ -86,8 +83,8 @@ def check_loops():
 
 def check_a_leak():
     kept = []
-    with pytest.raises(AssertionError, match="blocks"):
-        assert_flat(lambda times: kept.extend(object() for _ in range(times)))
+    with pytest.raises(AssertionError, match="objects"):
+        assert_flat(lambda times: kept.extend([] for _ in range(times)))
 
 
 @pytest.mark.parametrize("check", [check_operations, check_loops, check_a_leak])

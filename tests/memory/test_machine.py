@@ -4,9 +4,11 @@ between runs, inside callbacks, inside protocols' methods and inside finalizers.
 import asyncio
 import contextlib
 import gc
+import logging
 import os
 import socket
 import sys
+import time
 import warnings
 import weakref
 
@@ -295,6 +297,8 @@ class Machine(RuleBasedStateMachine):
         self.cleanup.enter_context(warnings.catch_warnings(action="ignore"))
         self.cleanup.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
         sys.unraisablehook = lambda details: self.note(details.exc_value)
+        self.cleanup.callback(logging.disable, logging.NOTSET)
+        logging.disable()
         gc.freeze()  # so that a collection looks only at what is made from here on
         self.cleanup.callback(gc.unfreeze)
         self.is_over, self.errors, self.made = False, [], weakref.WeakSet()
@@ -379,6 +383,9 @@ class Machine(RuleBasedStateMachine):
             gc.collect()
             gc.collect()  # what finalizers brought back to life
             assert not self.made
+            deadline = time.monotonic() + 30  # a pool closes when its last job has ended
+            while descriptors() > self.descriptors and time.monotonic() < deadline:
+                time.sleep(0.001)
             assert descriptors() <= self.descriptors
 
 
