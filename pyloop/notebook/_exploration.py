@@ -1,7 +1,8 @@
 """An exploration as its orders side by side, with lines that cross where marks race."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyloop.notebook._drawing import RULE, Drawing
@@ -38,18 +39,16 @@ def exploration_html(result: "Exploration") -> str:
     orders = sorted(result.tokens)
     shown, races = orders[:SHOWN_ORDERS], sorted(result.races)
     racers = sorted({label for pair in races for label in pair})
-    colours = dict(zip(racers, itertools.cycle(COLOURS)))
+    having = Counter(label for order in orders for label in set(order))
+    occasional = sorted(label for label, number in having.items() if number < len(orders))
+    colours = dict(zip(dict.fromkeys(racers + occasional), itertools.cycle(COLOURS)))
     title = f"<b>{count(len(orders), 'order')}</b> in {count(result.runs, 'run')}. "
     if result.complete:
         title += "The search is complete."
     else:
         title += f"The search is {badge('incomplete', RED)}: {code('; '.join(result.gaps), 1000)}"
-    pairs = [
-        " &harr; ".join(badge(code(label, 40), colours[label]) for label in pair)
-        for pair in races[:SHOWN_RACES]
-    ]
-    if len(races) > SHOWN_RACES:
-        pairs.append(f"and {count(len(races) - SHOWN_RACES, 'other')}")
+    findings = _finding("Racing", races, colours)
+    findings += _finding("Only in some orders", [(label,) for label in occasional], colours)
     skipped = _skipped(shown)
     rows = [
         (str(number), _listed(order, skipped, colours), faint(code(result.tokens[order], 10**6)))
@@ -58,12 +57,22 @@ def exploration_html(result: "Exploration") -> str:
     others = len(orders) - len(shown)
     return block(
         paragraph(title),
-        paragraph("Racing: " + ", &ensp;".join(pairs) if pairs else "No pair was seen to race."),
+        findings or paragraph("No pair was seen to race."),
         _chart(shown, skipped, colours) if any(shown) else "",
         "<details><summary>As text, with the tokens that replay them</summary>",
         table(("order", "marks", "replay"), rows, ("order",)) + "</details>",
         paragraph(faint(f"{count(others, 'other order')} not shown")) if others else "",
     )
+
+
+def _finding(title: str, groups: Sequence[Order], colours: dict[str, str]) -> str:
+    items = [
+        " &harr; ".join(badge(code(label, 40), colours[label]) for label in group)
+        for group in groups[:SHOWN_RACES]
+    ]
+    if len(groups) > SHOWN_RACES:
+        items.append(f"and {count(len(groups) - SHOWN_RACES, 'other')}")
+    return paragraph(f"{title}: {', &ensp;'.join(items)}") if items else ""
 
 
 def _skipped(orders: list[Order]) -> int:

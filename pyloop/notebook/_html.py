@@ -34,7 +34,7 @@ def count(number: int, noun: str) -> str:
 def duration(ms: float) -> str:
     if ms >= 10_000:
         return f"{ms / 1000:,.0f} s"
-    decimals = 0 if ms >= 100 or ms == 0 else 1 if ms >= 10 else 2 if ms >= 0.1 else 3
+    decimals = 0 if ms >= 99.95 or ms == 0 else 1 if ms >= 10 else 2 if ms >= 0.1 else 3
     return f"{ms:,.{decimals}f} ms"
 
 

@@ -51,6 +51,7 @@ def pack(story: Story, warning: str) -> str:
     """Return deflated JSON in base64, in which no label can end the script that holds it."""
     steps, jobs = story.steps, story.jobs
     positions = [step.position for step in steps]
+    job_rows: dict[int | None, int] = {job.id: row for row, job in enumerate(jobs)}
     texts: dict[str, int] = {}
     lines: defaultdict[str, set[int]] = defaultdict(set)
     for filename, lineno in dict.fromkeys(step.place for step in steps):
@@ -83,7 +84,7 @@ def pack(story: Story, warning: str) -> str:
             file=(files.get(step.place[0]) for step in steps),
             line=(step.place[1] for step in steps),
             run=(step_at(step.event.position) if step.event else None for step in steps),
-            job=(step.job for step in steps),
+            job=(job_rows.get(step.job) for step in steps),
         ),
         "jobs": _columns(
             entered=(step_at(job.position) for job in jobs),

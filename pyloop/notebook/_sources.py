@@ -13,8 +13,8 @@ LONGEST_LINE = 300
 
 def file_title(filename: str) -> str:
     """Return "In[3]" for a cell, whose file name is a hash, and otherwise the base name."""
-    shell = ipython_shell()
-    cell = None if shell is None else shell.compile.format_code_name(filename)
+    name_cell = getattr(getattr(ipython_shell(), "compile", None), "format_code_name", None)
+    cell = name_cell(filename) if name_cell else None
     return str(cell[1]) if cell else os.path.basename(filename)
 
 

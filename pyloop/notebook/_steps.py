@@ -93,7 +93,8 @@ class Stall(NamedTuple):
 
 class Story:
     def __init__(self, trace: Trace) -> None:
-        records = trace.timeline  # read once, as a trace that is on keeps growing
+        # Read once, as a trace that is on keeps growing.
+        records = [record for record in trace.timeline if not _is_loops_own(record)]
         self.events = [record for record in records if isinstance(record, Event)]
         self.jobs = [record for record in records if isinstance(record, Job)]
         self.steps = _join_waits(self._tell(records))
@@ -145,6 +146,11 @@ class Story:
             events = list(group)
             if events[-1].ended_ms - events[0].began_ms >= STALL_MS:
                 yield Stall(events[0], events[-1], max(events, key=attrgetter("duration_ms")))
+
+
+def _is_loops_own(record: object) -> bool:
+    """Whether this is a watcher that only wakes the loop, as the thread pool's does."""
+    return isinstance(record, Job) and record.queue is Queue.IO and record.name == "<no callback>"
 
 
 def _join_waits(steps: Iterator[Step]) -> list[Step]:

@@ -47,6 +47,7 @@ class Stepper {
 
     const longest = data.files.reduce((most, file) => Math.max(most, file.lines.length), 0);
     this.$("source").style.setProperty("--height", `${Math.min(longest, 18) * 19 + 8}px`);
+    this.$("output-pane").hidden = !this.marks.length;
     this.$("warning").textContent = data.warning;
     this.$("phases").append(
       ...data.lanes.map((lane) => coloured(element("div", "phase", lane.name), lane.colour)),
@@ -129,6 +130,8 @@ class Stepper {
   sentence(step) {
     const { steps, data } = this;
     const name = (at) => element("code", "", this.textOf(at));
+    const alias = !this.textOf(step).startsWith("mark(") && aliasOf(data, step);
+    const subject = alias ? element("code", "", `${this.textOf(step)} ${alias}`) : name(step);
     const run = steps.run[step];
     const actor = run < 0 ? "Code outside the loop's callbacks" : name(run);
     const queue = data.rows[steps.row[step]]?.name;
@@ -139,7 +142,7 @@ class Stepper {
         const stall = data.stalls.find((each) => each.longest === step);
         const late = steps.time[step] - due;
         return [
-          name(step),
+          subject,
           queue ? ` runs from the ${queue} queue` : " runs as the main script",
           task === undefined ? "" : `, in task ${task}`,
           due >= 0 && late >= 1000 ? `, ${duration(late)} late` : "",
@@ -149,11 +152,11 @@ class Stepper {
       }
       case SCHEDULE: {
         const when = due < 0 ? "" : `, due at ${duration(due)}`;
-        if (run < 0) return [name(step), ` joins the ${queue} queue${when}.`];
-        return [actor, " adds ", name(step), ` to the ${queue} queue${when}.`];
+        if (run < 0) return [subject, ` joins the ${queue} queue${when}.`];
+        return [actor, " adds ", subject, ` to the ${queue} queue${when}.`];
       }
       case CANCEL:
-        return [name(step), ` is cancelled and leaves the ${queue} queue.`];
+        return [subject, ` is cancelled and leaves the ${queue} queue.`];
       case MARK:
         return [actor, " outputs ", name(step)];
       case WAIT:
@@ -212,7 +215,7 @@ class Stepper {
     const line = steps.line[step] >= 0 ? `:${steps.line[step]}` : "";
     const chip = element("span", isNow ? "job now" : "job");
     if (alias) chip.append(alias);
-    else chip.append(name, element("small", "", line));
+    else chip.append(name.replace(/^\w{9,}\.(?=\w+$)/, ""), element("small", "", line));
     chip.title = `${name}${line}${due < 0 ? "" : `, due at ${duration(due)}`}`;
     return chip;
   }

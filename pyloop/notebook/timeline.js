@@ -60,7 +60,7 @@ class Timeline {
     this.byTime = byTime;
     this.$("by-time").ariaPressed = byTime;
     this.$("by-step").ariaPressed = !byTime;
-    this.span = Math.max(this.start(this.count - 1), 1);
+    this.span = Math.max(this.start(this.count - 1), 1) * (byTime ? 1.02 : 1);
     this.zoom(0, this.span);
   }
 
@@ -162,8 +162,8 @@ class Timeline {
     pen.scale(devicePixelRatio, devicePixelRatio);
     this.$("labels").replaceChildren();
     this.drawGrid(pen);
-    this.drawBars(pen);
     this.drawStalls(pen);
+    this.drawBars(pen);
     this.placeCursor();
   }
 
@@ -199,19 +199,23 @@ class Timeline {
 
   drawBars(pen) {
     const { steps, data } = this;
-    const drawnTo = new Map();
+    const drawnTo = new Map(); // by lane and colour; keeps the painting bounded by the width
+    let stall = 0;
     for (const step of this.bars) {
+      while (data.stalls[stall]?.last < step) stall++;
+      const isStalled = data.stalls[stall]?.first <= step;
       const [x, width] = this.stretch(step, step) ?? [];
       const [lane, row, isWait] = [steps.lane[step], steps.row[step], steps.kind[step] === WAIT];
       const isBetween = row === 0 || row === 1;
-      const key = lane * 4 + (isWait ? 3 : isBetween ? row : 2);
+      const key = lane * 5 + (isStalled ? 4 : isWait ? 3 : isBetween ? row : 2);
       if (x === undefined || x + width < drawnTo.get(key) + 1) continue;
       drawnTo.set(key, x + width);
       const colour = (isBetween ? data.rows[row] : data.lanes[lane]).colour;
       const top = lane * LANE_HEIGHT;
-      const hasLabel = width > (this.byTime ? 60 : isWait ? 34 : 26);
-      pen.fillStyle = isWait ? "#8883" : hasLabel ? `${colour}66` : colour;
-      pen.fillRect(x, top + 1, width, LANE_HEIGHT - 3);
+      const hasLabel = width > (this.byTime ? 60 : isWait ? 31 : 26);
+      if (isStalled) pen.fillStyle = `${data.stallColour}cc`;
+      else pen.fillStyle = isWait ? "#8883" : hasLabel ? `${colour}66` : colour;
+      pen.fillRect(x, top + 1, this.byTime && width > 6 ? width - 1 : width, LANE_HEIGHT - 3);
       if (hasLabel) this.label(`bar mono${isWait ? " faint" : ""}`, this.nameOf(step), { left: x, top, width });
     }
   }
@@ -225,9 +229,6 @@ class Timeline {
       const lane = this.steps.lane[stall.first];
       pen.fillStyle = `${stallColour}22`;
       pen.fillRect(x, 0, width, this.height);
-      pen.clearRect(x, lane * LANE_HEIGHT + 1, width, LANE_HEIGHT - 3);
-      pen.fillStyle = `${stallColour}cc`;
-      pen.fillRect(x, lane * LANE_HEIGHT + 1, width, LANE_HEIGHT - 3);
       if (!worst || stall.length > worst.stall.length) worst = { stall, x, width, lane };
     }
     if (!worst) return;

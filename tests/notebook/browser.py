@@ -26,7 +26,7 @@ from pyloop.notebook import trace_html, trace_page
 from pyloop.testing import explore, spend
 
 pytestmark = pytest.mark.timeout(600)
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=60_000)
 
 STEPPER = "[data-pyloop-trace]"
 MARKUP = "</script><img src=x onerror=console.error(1)> $x$"
@@ -184,7 +184,7 @@ def test_a_stall_stands_out_and_the_timeline_zooms(page, show, shoot, theme):
     page.mouse.down()
     page.mouse.move(x + 20, y)
     page.mouse.up()
-    expect(stepper.locator("#labels .tick").first).to_have_text(re.compile(r"4\d\d ms"))
+    expect(stepper.locator("#labels .tick").first).to_have_text(re.compile(r"[45]\d\d ms"))
     stepper.locator("#zoom-out").click()
     expect(stepper.locator("#labels .tick").first).to_have_text("0 ms")
     page.set_viewport_size({"width": 480, "height": 900})
@@ -222,6 +222,7 @@ def lab(page, jupyter_environment, tmp_path, theme):
         path = settings / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
+    page.emulate_media(color_scheme="light")  # JupyterLab's theme must win over the system's
     token = secrets.token_hex()
     environment = os.environ | jupyter_environment
     environment |= {
@@ -262,7 +263,7 @@ def open_notebook(page, url):
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
 
 
-def test_stepping_in_jupyterlab(page, lab, shoot):
+def test_stepping_in_jupyterlab(page, lab):
     open_notebook(page, lab("1-phases-and-queues.ipynb"))
     command(page, "notebook:run-all-cells")
     expect(page.locator(f"{STEPPER} #counter")).to_have_count(4)
@@ -282,7 +283,38 @@ def test_stepping_in_jupyterlab(page, lab, shoot):
             "timer": ['"timer 2"'],
         },
     ]
-    shoot(second, "stepper")
+
+
+SHOWCASE = """%%pyloop --virtual-time
+def on_timer():
+    print("timer")
+    set_immediate(print, "immediate")
+    loop.call_soon(print, "call_soon")
+    Promise.resolve("promise").then(print)
+    next_tick(print, "tick")
+
+loop = asyncio.get_running_loop()
+set_timeout(on_timer, 10)
+set_timeout(print, 50, "later")
+print("script")"""
+
+
+def test_all_five_queues_in_jupyterlab(page, lab, shoot, tmp_path):
+    """Its screenshot is docs/stepper.png."""
+    notebook = nbformat.read(tmp_path / "notebooks/1-phases-and-queues.ipynb", as_version=4)
+    notebook.cells = [notebook.cells[1], nbformat.v4.new_code_cell(SHOWCASE)]
+    nbformat.write(notebook, tmp_path / "notebooks/showcase.ipynb")
+    open_notebook(page, lab("showcase.ipynb"))
+    command(page, "notebook:run-all-cells")
+    stepper = page.locator(STEPPER)
+    for _ in range(10):
+        stepper.locator("#next").click()
+    queues = {"tick": "tick", "microtask": "promise", "timer": "later"}
+    queues |= {"immediate": "immediate", "ready": "call_soon"}
+    chips = {queue: [f'"{label}"'] for queue, label in queues.items()}
+    assert state(stepper) == ["timers", chips, ["script", "timer"]]
+    stepper.locator("#next").blur()
+    shoot(stepper, "stepper")
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
@@ -290,7 +322,7 @@ def test_every_display_in_jupyterlab(page, lab, shoot, theme):
     for lesson in sorted((ROOT / "notebooks").glob("*.ipynb")):
         open_notebook(page, lab(lesson.name))
         command(page, "notebook:run-all-cells")
-        expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
+        expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=300_000)
         expect(page.locator("[data-mime-type='application/vnd.jupyter.error']")).to_have_count(0)
         outputs = page.locator(".jp-OutputArea .jp-RenderedHTML, .jp-RenderedImage").all()
         assert outputs

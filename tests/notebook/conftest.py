@@ -81,7 +81,7 @@ def kernel(jupyter_environment):
         manager, client = start_new_kernel(kernel_name="python3")
     try:
         kernel = Kernel(manager, client)
-        kernel.run("import asyncio, signal, time, pyloop\n%load_ext pyloop\n%colors nocolor")
+        kernel.run("import asyncio, gc, signal, time, pyloop\n%load_ext pyloop\n%colors nocolor")
         yield kernel
     finally:
         client.stop_channels()

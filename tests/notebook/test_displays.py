@@ -128,6 +128,15 @@ def test_jobs_enter_and_leave_at_the_steps_that_the_trace_says():
     }
 
 
+def test_the_pools_own_watcher_is_no_step():
+    def script():
+        pyloop.fs.stat(".", callback=lambda *_: mark("done"))
+
+    data = Page(trace_html(traced(script))).data
+    assert [data["texts"][text] for text in data["jobs"]["mark"]] == ["done"]
+    assert set(data["steps"]["job"]) == {-1, 0}
+
+
 def test_a_cancellation_belongs_to_the_callback_that_made_it():
     async def main():
         asyncio.get_running_loop().call_later(5, int).cancel()
@@ -252,6 +261,11 @@ def test_long_and_many_orders_are_cut_where_they_agree():
     assert "incomplete : a reason" in page.text
     assert "18 other orders not shown" in page.text
     assert page.captions.count("d") == 6
+
+
+def test_marks_that_only_some_orders_have_are_named():
+    found = Exploration({("a", "won"): "1", ("a", "lost"): "2"}, 2, ())
+    assert "Only in some orders: lost , won " in Page(exploration_html(found)).text
 
 
 def test_an_exploration_with_no_marks():

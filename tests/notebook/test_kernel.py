@@ -118,7 +118,9 @@ def test_a_shell_without_a_kernel_does_not_allow_nesting(jupyter_environment):
     assert "from a running event loop" in python(program, env=jupyter_environment, status=1).stderr
 
 
+# Python ignores a KeyboardInterrupt that lands in a finalizer, so earlier cells' garbage goes first.
 ENDLESS = """
+gc.collect()
 log = []
 
 def chain(schedule):
@@ -160,6 +162,7 @@ def test_interrupt_ends_a_run_and_cancels_what_is_left(kernel, start, run):
 def test_interrupt_ends_the_magic(kernel, options):
     cell = f"""%%pyloop {options}
 import sys
+gc.collect()
 def chain():
     pyloop.next_tick(chain)
 chain()
