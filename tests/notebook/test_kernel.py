@@ -118,7 +118,7 @@ def test_a_shell_without_a_kernel_does_not_allow_nesting(jupyter_environment):
     assert "from a running event loop" in python(program, env=jupyter_environment, status=1).stderr
 
 
-# Python ignores a KeyboardInterrupt that lands in a finalizer, so earlier cells' garbage goes first.
+# Python ignores a KeyboardInterrupt that lands in a finalizer, so old garbage is collected first.
 ENDLESS = """
 gc.collect()
 log = []
