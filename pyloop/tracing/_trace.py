@@ -8,6 +8,7 @@ import operator
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, Unpack
@@ -46,6 +47,7 @@ class Trace(Assertions):
         self._recorder = _core.open_recorder(
             min(self.limit, sys.maxsize), _HIDDEN, AsyncioLoop._run_once.__code__
         )
+        weakref.finalize(self, self._recorder.close).atexit = False  # the core holds an open one
         self._records = Log(self._recorder)
         self._reading = threading.RLock()
         self._subscription: Subscription | None = Subscription(self)

@@ -471,3 +471,13 @@ def test_traces_do_not_leak():
         before, after = blocks(30), blocks(100)
         assert after[0] - before[0] < 100 and after[1] == before[1], (before, after)
     """)
+
+
+def test_a_trace_that_is_dropped_without_stop_gives_its_log_back():
+    def count():
+        gc.collect()
+        return sys.getrefcount(pyloop._core.Recorder)
+
+    before = count()
+    pyloop.run_script(pyloop.trace)
+    assert count() <= before
