@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
+from numbers import Real
 from typing import NamedTuple
 
 from pyloop import _core
@@ -92,6 +93,8 @@ class DelayStatistics:
 
     def percentile(self, percentile: float) -> float:
         """Return the delay that this share of the samples, above 0 and up to 100, stayed within."""
+        if not isinstance(percentile, int | float | Real):
+            raise TypeError(f"percentile must be a number, not {percentile!r}")
         if not 0 < percentile <= 100:
             raise ValueError(f"percentile must be above 0 and at most 100, not {percentile!r}")
         counts = self._counts()

@@ -105,9 +105,8 @@ class Lookout:
 
 
 def _check_variables(context_vars: Iterable[ContextVar[Any] | str]) -> Variables:
-    if isinstance(context_vars, ContextVar | str):
-        return [context_vars]
-    variables = list(context_vars)
+    is_many = isinstance(context_vars, Iterable) and not isinstance(context_vars, str)
+    variables: list[Any] = list(context_vars) if is_many else [context_vars]
     for variable in variables:
         if not isinstance(variable, ContextVar | str):
             raise TypeError(f"context_vars takes ContextVars or their names, not {variable!r}")

@@ -4,15 +4,13 @@ import argparse
 import functools
 import json
 import os
-import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
-from types import FrameType
 
-from pyloop._loop import Loop
+from pyloop._launch import around_each_run, before_termination
 from pyloop._observers import Subscription
 from pyloop._periods import to_ns
 from pyloop.health._delay import DelayMonitor
@@ -84,31 +82,15 @@ class _ProgramHealth:
         self._monitors: list[DelayMonitor] = []
         self._spare_monitors: list[DelayMonitor] = []
 
-    def start(self) -> None:
-        run_forever = Loop.run_forever
-
-        @functools.wraps(run_forever)
-        def watched(loop: Loop) -> None:
-            monitor, subscription = self._borrow_monitor(), Subscription(self._lookout)
-            try:
-                with monitor:
-                    run_forever(loop)
-            finally:
-                subscription.cancel()
-                self._spare_monitors.append(monitor)
-
-        Loop.run_forever = watched  # type: ignore[method-assign, assignment]
-        previous = signal.getsignal(signal.SIGTERM)
-
-        def on_terminate(number: int, frame: FrameType | None) -> None:
-            signal.signal(number, previous)
-            try:
-                self.report()
-            finally:
-                signal.raise_signal(number)
-
-        if previous != signal.SIG_IGN:
-            signal.signal(signal.SIGTERM, on_terminate)
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        monitor, subscription = self._borrow_monitor(), Subscription(self._lookout)
+        try:
+            with monitor:
+                yield
+        finally:
+            subscription.cancel()
+            self._spare_monitors.append(monitor)
 
     def _borrow_monitor(self) -> DelayMonitor:
         with suppress(IndexError):
@@ -163,5 +145,6 @@ class _ProgramHealth:
 def start(options: argparse.Namespace) -> Callable[[], int]:
     """Watch from now on. Returns the call that reports, and gives the exit status."""
     health = _ProgramHealth(options)
-    health.start()
+    around_each_run(health.watching)
+    before_termination(health.report)
     return health.report

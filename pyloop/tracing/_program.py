@@ -1,15 +1,15 @@
 """Tracing a whole process, for `pyloop run --trace`."""
 
 import atexit
-import functools
 import os
-import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from pyloop._loop import Loop
+from pyloop._launch import around_each_run, before_termination
 from pyloop.tracing._text import incomplete
 from pyloop.tracing._trace import Trace, write
 
@@ -31,18 +31,15 @@ class ProgramTrace:
         self._first_run = 0.0
 
     def start(self) -> None:
-        run_forever = Loop.run_forever
-
-        @functools.wraps(run_forever)
-        def traced(loop: Loop) -> None:
-            self._join()
-            run_forever(loop)
-
-        Loop.run_forever = traced  # type: ignore[method-assign, assignment]
+        around_each_run(self._tracing)
+        before_termination(self._save)
         atexit.register(self._save)
         os.register_at_fork(after_in_child=self._stop)
-        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, self._on_terminate)
+
+    @contextmanager
+    def _tracing(self) -> Iterator[None]:
+        self._join()  # and stay, for what is scheduled between runs
+        yield
 
     def _join(self) -> None:
         if not hasattr(self._thread, "trace") and os.getpid() == self._process:
@@ -55,13 +52,6 @@ class ProgramTrace:
     def _stop(self) -> None:
         for _, _, trace in self._tracks:
             trace.stop()
-
-    def _on_terminate(self, number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        try:
-            self._save()
-        finally:
-            signal.raise_signal(number)
 
     def _save(self) -> None:
         if os.getpid() != self._process:

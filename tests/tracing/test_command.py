@@ -156,3 +156,13 @@ def test_it_is_the_same_as_python(tmp_path, target, source):
         return done.returncode, done.stdout, re.sub(REPORT, b"", done.stderr)
 
     assert outcome("bin/command", "run") == outcome()
+
+
+def test_a_forked_worker_dies_of_sigterm_at_once(run):
+    program = """
+        if os.fork() == 0:
+            print(signal.getsignal(signal.SIGTERM).name, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run(program, "--trace", "out.json", "app.py").stdout == "SIG_DFL\n"
