@@ -47,12 +47,22 @@ void pl_while_threads_halt(void (*body)(void *), void *argument)
 }
 #endif
 
+int pl_code_line(PyCodeObject *code, int offset)
+{
+    int line = PyCode_Addr2Line(code, offset);
+    while (line <= 0 && offset > 0) {
+        line = PyCode_Addr2Line(code, --offset);
+    }
+    return line > 0 ? line : code->co_firstlineno;
+}
+
 PyObject *pl_thread_frames(PyThreadState *thread)
 {
     PyObject *frames = PyList_New(0);
     PyFrameObject *frame = frames == NULL ? NULL : PyThreadState_GetFrame(thread);
     while (frame != NULL && frames != NULL && PyList_GET_SIZE(frames) < MOST_FRAMES) {
-        PyObject *entry = Py_BuildValue("Ni", PyFrame_GetCode(frame), PyFrame_GetLineNumber(frame));
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        PyObject *entry = Py_BuildValue("Ni", code, pl_code_line(code, PyFrame_GetLasti(frame)));
         if (entry == NULL || PyList_Append(frames, entry) < 0) {
             Py_CLEAR(frames);
         } else {

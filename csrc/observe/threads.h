@@ -15,4 +15,7 @@ void pl_while_threads_halt(void (*body)(void *), void *argument);
 /* Returns a halted thread's innermost frames as a new list of (code, line), innermost first. */
 PyObject *pl_thread_frames(PyThreadState *thread);
 
+/* The line of an instruction or, since a loop's jump back may have none, of the one before. */
+int pl_code_line(PyCodeObject *code, int offset);
+
 #endif

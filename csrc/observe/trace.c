@@ -1,5 +1,6 @@
 /* The tracer as Python sees it: the Recorder type and mark(). */
 #include "observe/trace.h"
+#include "observe/threads.h"
 #include "parts.h"
 
 static pl_trace_state *shared_of(PyObject *module)
@@ -15,16 +16,14 @@ static PyObject *time_or_none(int64_t ns)
 static PyObject *entry_as_tuple(const pl_trace_entry *entry)
 {
     PyCodeObject *site = (PyCodeObject *)entry->site;
-    int line = site == NULL ? 0 : PyCode_Addr2Line(site, entry->offset);
-    return Py_BuildValue("iNNdIIiiNNNNNNNN", entry->kind, time_or_none(entry->time_ns),
-                         time_or_none(entry->until_ns), (double)entry->real_ns / 1e6, entry->origin,
-                         entry->iteration, entry->phase, entry->queue,
-                         PyBool_FromLong(entry->is_on_loop), PyBool_FromLong(entry->is_in_callback),
-                         PyBool_FromLong(entry->is_label), pl_or_none(entry->name),
-                         pl_or_none(entry->detail), pl_or_none(entry->task),
-                         pl_or_none(site == NULL ? NULL : site->co_filename),
-                         site == NULL ? Py_NewRef(Py_None)
-                                      : PyLong_FromLong(line > 0 ? line : site->co_firstlineno));
+    return Py_BuildValue(
+        "iNNdIIiiNNNNNNNN", entry->kind, time_or_none(entry->time_ns),
+        time_or_none(entry->until_ns), (double)entry->real_ns / 1e6, entry->origin,
+        entry->iteration, entry->phase, entry->queue, PyBool_FromLong(entry->is_on_loop),
+        PyBool_FromLong(entry->is_in_callback), PyBool_FromLong(entry->is_label),
+        pl_or_none(entry->name), pl_or_none(entry->detail), pl_or_none(entry->task),
+        pl_or_none(site == NULL ? NULL : site->co_filename),
+        site == NULL ? Py_NewRef(Py_None) : PyLong_FromLong(pl_code_line(site, entry->offset)));
 }
 
 static Py_ssize_t recorder_length(PyObject *self)

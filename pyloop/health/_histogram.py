@@ -128,7 +128,7 @@ class DelayStatistics:
         if (verdict := frozen.verdict()) is None:
             return "Event loop delay: no samples; no pyloop ran for long enough while monitored"
         rows = [f"  {name:<5}{ms:10.2f} ms" for name, ms in frozen.summary().items()]
-        title = f"Event loop delay, {frozen.count:,} samples"
+        title = f"Event loop delay, {frozen.count:,} sample{'s' * (frozen.count != 1)}"
         return "\n".join([title, *rows, f"  {verdict}: {_MEANINGS[verdict]}"])
 
     def __str__(self) -> str:

@@ -5,6 +5,7 @@ import contextvars
 import dataclasses
 import functools
 import gc
+import itertools
 import json
 import linecache
 import logging
@@ -347,3 +348,14 @@ def test_starvation_warns_once_with_no_set_up(caplog):
     assert "Ticks have held the loop" in record.message
     assert "greedy" in record.message
     assert order == ["ticks", "immediate"]
+
+
+def test_a_sample_at_an_instruction_with_no_line_takes_the_line_before():
+    def spin():
+        for item in itertools.repeat(0, 3_000_000):
+            if item:
+                item += 1
+
+    with pyloop.watch(5, lambda stall: None) as watch:
+        pyloop.run_script(spin)
+    assert 1 <= watch.lines[0].longest.lineno - spin.__code__.co_firstlineno <= 3
