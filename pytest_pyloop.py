@@ -82,9 +82,11 @@ def pyloop_loop(request: pytest.FixtureRequest) -> Iterator[Loop]:
 
 
 @pytest.fixture
-def pyloop_trace() -> Iterator[Trace]:
+def pyloop_trace(request: pytest.FixtureRequest) -> Iterator[Trace]:
     """A trace of the test, which is run on pyloop."""
     from pyloop.tracing import trace
 
     with trace() as recording:
+        if "pyloop_loop" in request.fixturenames:  # to see what is scheduled before it runs
+            recording._attach(request.getfixturevalue("pyloop_loop"))
         yield recording

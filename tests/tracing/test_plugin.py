@@ -118,7 +118,9 @@ def test_shared_loops_and_fixtures(run):
             global left
             left = pyloop_loop.create_task(asyncio.Event().wait())
             pyloop_loop.call_later(60, pyloop.mark, "A")
+            pyloop_loop.call_later(1, pyloop.mark, "B").cancel()
             pyloop_loop.run_until_complete(asyncio.sleep(61))
+            pyloop_trace.assert_never_ran("B")
             pyloop_trace.assert_phase("A", "timers")
 
         def test_cleaned_up():
