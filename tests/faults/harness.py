@@ -120,6 +120,7 @@ class EchoServer:
             writer.close()
             await writer.wait_closed()
         except OSError as error:
+            await hang_up(writer)
             self.on_end(error)
         else:
             self.on_end(None)

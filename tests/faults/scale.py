@@ -5,6 +5,8 @@ import asyncio
 import itertools
 import logging
 import random
+import sys
+import sysconfig
 import time
 
 import pyloop
@@ -13,7 +15,9 @@ from faults.gauges import used_kib
 # Ten times the count may cost this much more for each, since it no longer fits the caches.
 MOST_TIME_RATIO = 4
 MOST_BYTES_EACH = 400
-MOST_KEPT_KIB = 8192
+MOST_KEPT_KIB, MOST_KEPT_BLOCKS = 8192, 2000  # a loop keeps up to 1,024 spare handles
+# That build's allocator keeps the pages of any freed object, so only its blocks tell.
+IS_FREE_THREADED = sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def delays(count, longest):
@@ -76,7 +80,7 @@ TIMERS = {
 async def measure(fill, count):
     """Return CPU seconds for each, bytes for each, and the KiB kept by the still running loop."""
     loop, calls = asyncio.get_running_loop(), itertools.count()
-    before = used_kib()
+    before, blocks = used_kib(), sys.getallocatedblocks()
     began = time.process_time()
     expected = fill(loop, count, calls.__next__)
     spent = time.process_time() - began
@@ -86,7 +90,9 @@ async def measure(fill, count):
     await asyncio.sleep(0.01)  # the loop trims its queues when it is idle
     spent += time.process_time() - began
     assert next(calls) == expected
-    return spent / count, (full - before) * 1024 / count, used_kib() - before
+    kept = used_kib() - before
+    assert sys.getallocatedblocks() - blocks < MOST_KEPT_BLOCKS
+    return spent / count, (full - before) * 1024 / count, kept
 
 
 async def check(callback_count, timer_count, is_timed):
@@ -99,7 +105,7 @@ async def check(callback_count, timer_count, is_timed):
                 f"{size:3.0f} bytes each, {kept} KiB kept",
                 flush=True,
             )
-            assert size < MOST_BYTES_EACH and kept < MOST_KEPT_KIB, name
+            assert size < MOST_BYTES_EACH and (kept < MOST_KEPT_KIB or IS_FREE_THREADED), name
             assert many < few * MOST_TIME_RATIO or not is_timed, name
 
 

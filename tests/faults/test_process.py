@@ -12,6 +12,7 @@ import traceback
 import warnings
 
 import pytest
+from support import tls_contexts
 
 import pyloop
 from faults.gauges import HoldProbe
@@ -131,6 +132,7 @@ def exit_beside_loops(path, port, rounds):
             assert "shutdown" in str(error), error
         await asyncio.Event().wait()
 
+    tls_contexts()  # now, because an exit removes the directory in which they are made
     working = threading.Semaphore(0)
     works = [write_on(), stream_on()]
     works += [keep_working(f"{path}.{k}", on_round=working.release, kind=k) for k in KINDS[::3]]

@@ -94,12 +94,25 @@ async def try_each_with_few_descriptors(path):
         assert await fs.read_file(path) == b"text"
         await stream.pipeline(fs.create_read_stream(path), fs.create_write_stream(path + "2"))
 
+    async def use_another_loop():
+        async def use_pool():
+            return await pyloop.queue_work(int, "1")
+
+        def run_it():
+            other = pyloop.new_event_loop()
+            try:
+                assert other.run_until_complete(use_pool()) == 1
+            finally:
+                other.close()
+
+        await asyncio.to_thread(run_it)
+
     loop = asyncio.get_running_loop()
     async with serving() as service:
         await use_everything(service, path)
         with socket.create_server((HOST, 0)) as listener:
             address = listener.getsockname()
-            uses = connect, connect_emitter, use_datagrams, use_child, use_files
+            uses = connect, connect_emitter, use_datagrams, use_child, use_files, use_another_loop
             for use in (*uses, listen):
                 await use()
                 await service.serves()
