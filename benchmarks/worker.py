@@ -61,6 +61,8 @@ class Bench:
     def calibrate(self, seconds: float) -> int:
         """Warms up, and returns how many operations take about `seconds`."""
         ops = 1
+        if not self.row.one_shot:
+            self.run(ops)  # the first run pays for imports, and would make the rest far too short
         while not self.row.one_shot:
             sample = self.run(ops)
             fitting = max(1, round(seconds * 1e9 / sample["wall_ns"]))

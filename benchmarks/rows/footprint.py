@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import gc
+import os
 import resource
 import subprocess
 import sys
@@ -40,5 +41,8 @@ async def idle_connections(trial: Trial, connections: int, size: int, tls: bool 
 
 def import_time(trial: Trial, module: str) -> None:
     """What a module adds to a new interpreter that has imported asyncio."""
-    printed = subprocess.check_output([sys.executable, "-c", TIME_IMPORT, module])
+    # The first import caches bytecode, as installing a package does.
+    command = [sys.executable, "-c", TIME_IMPORT, module]
+    subprocess.check_output(command, env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""})
+    printed = subprocess.check_output(command)
     trial.record(1, *map(int, printed.split()))
