@@ -94,6 +94,13 @@ PL_NOINLINE void pl_loop_trim(pl_loop *loop)
     }
     pl_agenda_trim(&loop->timers);
     pl_agenda_trim(&loop->timeout_lists);
+    /* A dictionary keeps its table when its entries are deleted. */
+    PyObject *indexes[] = {loop->lists_by_delay, loop->timeouts_by_id};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(indexes); i++) {
+        if (indexes[i] != NULL && PyDict_GET_SIZE(indexes[i]) == 0) {
+            PyDict_Clear(indexes[i]);
+        }
+    }
 }
 
 static int visit_handles(pl_loop *loop, visitproc visit, void *arg)
