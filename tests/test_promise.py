@@ -403,35 +403,3 @@ def test_ctrl_c_ends_an_endless_chain():
             print("interrupted")
     """)
     assert done.stdout == "interrupted\n"
-
-
-def test_running_out_of_memory_at_any_point_raises():
-    pytest.importorskip("_testcapi")
-    done = python("""
-        import _testcapi, pyloop
-        from pyloop import Promise
-
-        @pyloop.async_function
-        async def wait(promise):
-            return await promise
-
-        def main(at, results):
-            _testcapi.set_nomemory(at, at + 1)
-            promise, resolve, _ = Promise.with_resolvers()
-            rejected = Promise(lambda _, reject: reject("no"))
-            items = [wait(promise), promise.finally_(list), Promise.any([rejected]), wait(rejected)]
-            Promise.all_settled(items).then(len).then(results.append)
-            resolve(Promise.all([1]))
-
-        results, failures = [], 0
-        for at in range(120):
-            try:
-                try:
-                    pyloop.run_script(main, at, results)
-                finally:
-                    _testcapi.remove_mem_hooks()
-            except Exception:
-                failures += 1
-        print(failures > 10, set(results))
-    """)
-    assert done.stdout == "True {4}\n"

@@ -88,6 +88,9 @@ static PySendResult advance(pl_loop *loop, PyObject *coroutine, bool failed, PyO
         failed ? throw_into(loop, coroutine, result) : PyIter_Send(coroutine, Py_None, result);
     pl_lock_resume(&loop->lock, depth);
     stepping = outer;
+    if (status == PYGEN_ERROR && !PyErr_Occurred()) {
+        PyErr_NoMemory(); /* CPython drops the exception if it cannot allocate the frame's object */
+    }
     return status;
 }
 

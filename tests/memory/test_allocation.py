@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
+import itertools
 import logging
 import re
 import sys
+import types
 import warnings
 
 import pytest
@@ -13,6 +16,7 @@ from memory.isolated import isolated
 from memory.operations import OPERATIONS, ignore
 
 import pyloop
+from pyloop import Promise
 
 _testcapi = pytest.importorskip("_testcapi")
 
@@ -23,6 +27,17 @@ IN_A_ROW = 50  # attempts with no failure, which show that the operation's end h
 LOST_BY_PYTHON = re.compile(
     "<(function|bound method) .* returned NULL|error return without|<class 'ssl.SSLError'>"
 )
+# It also forgets references when an allocation fails, on asyncio's own loop as well.
+LEAKS_ALLOWED = {"LSAN_OPTIONS": "detect_leaks=0"}
+
+
+def protect_code_objects():
+    """If CPython 3.12 or 3.13 cannot allocate a function, it releases the function's code twice."""
+    codes = [each.__code__ for each in gc.get_objects() if type(each) is types.FunctionType]
+    nested = []
+    for code in itertools.chain(codes, nested):
+        nested += [each for each in code.co_consts if type(each) is types.CodeType]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(nested * 100))
 
 
 def attempt(loop, operation, number):
@@ -58,13 +73,14 @@ def attempt(loop, operation, number):
 
 
 def fail_each_allocation(name):
-    gc.freeze()
     warnings.showwarning = ignore
     logging.disable()
     operation = OPERATIONS[name]
     memory_errors = quiet = number = 0
     with contextlib.closing(pyloop.new_event_loop()) as loop:
         loop.run_until_complete(operation(loop))  # imports and threads are Python's business
+        protect_code_objects()
+        gc.freeze()
         while quiet < IN_A_ROW:
             errors = attempt(loop, operation, number)
             for error in errors:
@@ -76,6 +92,33 @@ def fail_each_allocation(name):
         loop.run_until_complete(operation(loop))
     gc.collect()
     assert memory_errors > 0
+
+
+def fail_scripts():
+    @pyloop.async_function
+    async def wait(promise):
+        return await promise
+
+    def main(number):
+        _testcapi.set_nomemory(number, number + 1)
+        promise, resolve, _ = Promise.with_resolvers()
+        rejected = Promise(lambda _, reject: reject("no"))
+        items = [wait(promise), promise.finally_(list), Promise.any([rejected]), wait(rejected)]
+        Promise.all_settled(items).then(len).then(results.append)
+        resolve(Promise.all([1]))
+
+    results, failures = [], 0
+    protect_code_objects()
+    for number in range(120):
+        try:
+            try:
+                pyloop.run_script(main, number)
+            finally:
+                _testcapi.remove_mem_hooks()
+        except Exception:
+            failures += 1
+    assert failures > 10
+    assert set(results) == {4}
 
 
 def fail_new_loops():
@@ -125,8 +168,11 @@ def check_growing_queues():
 # The two left out start a process or a thread, and Thread.start() hangs if its thread fails early.
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"subprocesses", "watches"}))
 def test_each_allocation_of_an_operation(name):
-    # CPython itself forgets references when an allocation fails, on asyncio's own loop as well.
-    isolated(fail_each_allocation, name, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    isolated(fail_each_allocation, name, env=LEAKS_ALLOWED)
+
+
+def test_each_allocation_of_a_script():
+    isolated(fail_scripts, env=LEAKS_ALLOWED)
 
 
 def test_making_a_loop():
