@@ -167,7 +167,8 @@ static int64_t due_ns(pl_handle *handle)
 
 static void note_waiting(pl_recorder *recorder, pl_handle *handle, pl_trace_kind kind)
 {
-    if (!reserve(recorder)) {
+    /* A watcher that only collects is the loop's own, and never runs. */
+    if (handle->op->collect != NULL || !reserve(recorder)) {
         return;
     }
     pl_trace_entry entry = new_entry(kind, handle);

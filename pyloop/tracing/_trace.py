@@ -47,7 +47,8 @@ class Trace(Assertions):
         self._recorder = _core.open_recorder(
             min(self.limit, sys.maxsize), _HIDDEN, AsyncioLoop._run_once.__code__
         )
-        weakref.finalize(self, self._recorder.close).atexit = False  # the core holds an open one
+        # The core holds on to an open recorder.
+        weakref.finalize(self, self._recorder.close).atexit = False  # type: ignore[misc]
         self._records = Log(self._recorder)
         self._reading = threading.RLock()
         self._subscription: Subscription | None = Subscription(self)

@@ -481,3 +481,9 @@ def test_a_trace_that_is_dropped_without_stop_gives_its_log_back():
     before = count()
     pyloop.run_script(pyloop.trace)
     assert count() <= before
+
+
+def test_the_pools_own_watcher_is_no_job():
+    with pyloop.trace() as t:
+        pyloop.run_script(lambda: pyloop.queue_work(int))
+    assert [job.queue for job in t.jobs if job.queue in ("io", "pool")] == ["pool"]
