@@ -62,6 +62,6 @@ static inline void pl_lock_resume(pl_lock *lock, int depth)
 
 /* Holds the lock until the enclosing block ends. */
 #define PL_LOCK_SCOPE(lock)                                                                        \
-    pl_lock *scope_lock __attribute__((cleanup(pl_lock_release), unused)) = pl_lock_acquire(lock)
+    __auto_type scope_lock __attribute__((cleanup(pl_lock_release), unused)) = pl_lock_acquire(lock)
 
 #endif

@@ -29,7 +29,8 @@ $(OUT)/%.o: %.c $(OUT)/compat.h.gch $(shell find csrc -name '*.h')
 
 $(OUT)/bin/python: tests/memory/python.c $(OUT)/compat.h.gch
 	mkdir -p $(@D)
-	$(COMPILE) $< $(call config,-L{LIBDIR} -Xlinker -rpath={LIBDIR} -lpython{LDVERSION}) -o $@
+	$(COMPILE) $< -rdynamic -o $@ \
+		$(call config,-L{LIBDIR} -L{LIBPL} -Xlinker -rpath={LIBDIR} -lpython{LDVERSION} {LIBS} {SYSLIBS})
 	echo '$(call config,home = {home})' > $(OUT)/pyvenv.cfg
 	echo 'include-system-site-packages = false' >> $(OUT)/pyvenv.cfg
 	ln -sfn $(call config,{sys.prefix}/lib) $(OUT)/lib

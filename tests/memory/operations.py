@@ -154,6 +154,11 @@ async def sockets(loop):
         await loop.sock_sendall(near, b"c")
 
 
+def abort(writer):
+    if not writer.is_closing():
+        writer.transport.abort()
+
+
 async def exchange(loop, data, server_context=None, client_context=None):
     accepted = loop.create_future()
     with contextlib.ExitStack() as stack:
@@ -163,9 +168,9 @@ async def exchange(loop, data, server_context=None, client_context=None):
         )
         stack.callback(server.close)
         reader, writer = await asyncio.open_connection(*listener.getsockname(), ssl=client_context)
-        stack.callback(writer.transport.abort)
+        stack.callback(abort, writer)
         far_reader, far_writer = await accepted
-        stack.callback(far_writer.transport.abort)
+        stack.callback(abort, far_writer)
         writer.write(b"line\n")
         writer.writelines([data, bytearray(b"!")])
         assert await far_reader.readline() == b"line\n"
