@@ -8,10 +8,8 @@
 #include "observe/trace.h"
 
 #include <math.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-enum { FIRST_CAPACITY = 64, HUGE_PAGE_SIZE = 2 << 20 };
+enum { FIRST_CAPACITY = 64 };
 static const double FARTHEST_NS = 4e18; /* leaves room to add a shift */
 
 /* One count for the process, so that overlapping traces agree on a handle's number. */
@@ -64,17 +62,6 @@ static void end_run_lock_held(pl_recorder *recorder, pl_loop *loop, pl_trace_ent
     run->real_ns = real_time_ns(recorder, loop) - run->real_ns;
 }
 
-/* Faulting a long log in by small pages is a large part of what tracing costs. */
-static void prefer_huge_pages(void *memory, size_t size)
-{
-#ifdef MADV_HUGEPAGE
-    if (size >= HUGE_PAGE_SIZE) {
-        size_t offset = (uintptr_t)memory % (size_t)getpagesize();
-        madvise((char *)memory - offset, size + offset, MADV_HUGEPAGE);
-    }
-#endif
-}
-
 static bool grow_lock_held(pl_recorder *recorder)
 {
     Py_ssize_t capacity = Py_MIN(Py_MAX(2 * recorder->size, FIRST_CAPACITY), recorder->limit);
@@ -85,7 +72,6 @@ static bool grow_lock_held(pl_recorder *recorder)
         recorder->dropped++;
         return false;
     }
-    prefer_huge_pages(entries, size);
     recorder->entries = entries;
     recorder->capacity = capacity;
     return true;
