@@ -103,6 +103,12 @@ def _new_main() -> dict[str, Any]:
     return vars(module)
 
 
+def _name_file(names: dict[str, Any], filename: str) -> None:
+    names["__file__"] = filename
+    if sys.version_info < (3, 15):
+        names["__cached__"] = None
+
+
 def _run_source(source: bytes, filename: str, names: dict[str, Any]) -> None:
     code = compile(source, filename, "exec", dont_inherit=True)
     importlib.util.decode_source(source)  # compile() passes over bad bytes in comments
@@ -114,14 +120,14 @@ def run_path(argv: list[str]) -> None:
     sys.argv, names, path = argv, _new_main(), os.path.join(os.getcwd(), argv[0])
     if argv[0] == STDIN:
         _search_first("")
-        names.update(__file__="<stdin>", __cached__=None)
+        _name_file(names, "<stdin>")
         _run_source(sys.stdin.buffer.read(), "<stdin>", names)
     elif pkgutil.get_importer(path) is not None:
         _search_first(os.getcwd() if argv[0] == "." else path, even_if_unsafe=True)
         runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
     else:
         _search_first(os.path.dirname(os.path.realpath(path)))
-        names.update(__file__=path, __cached__=None)
+        _name_file(names, path)
         if path.endswith(".pyc"):
             loader = names["__loader__"] = machinery.SourcelessFileLoader("__main__", path)
             exec(loader.get_code("__main__") or "", names)

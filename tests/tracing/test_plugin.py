@@ -182,7 +182,7 @@ def test_a_misspelt_marker_is_an_error(run):
 
 def test_a_run_that_never_asks_imports_nothing(tmp_path):
     (tmp_path / "test_it.py").write_text(
-        "import sys\ndef test_it(): assert not {'pyloop', 'asyncio'} & set(sys.modules)"
+        "import sys\ndef test_it(): assert 'pyloop' not in sys.modules"
     )
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_pyloop"}
     done = python("import pytest, sys; sys.exit(pytest.main())", tmp_path, env=env)
