@@ -5,8 +5,10 @@ MEMORY_PYTHON ?= $(BIN)/python
 MEMORY_ARGS ?= -n 2
 MEMORY_TESTS ?= tests
 QUICK_TESTS := tests/memory --ignore tests/memory/test_allocation.py
+# ThreadSanitizer has a thread of its own, and cannot follow threads that start after a fork.
 THREADED_TESTS ?= tests/memory/test_threads.py tests/test_merged_writes.py tests/test_executor.py \
-	tests/test_resolver.py tests/pool tests/health/test_watch.py tests/health/test_watch_threads.py
+	tests/test_resolver.py tests/pool tests/health/test_watch.py tests/health/test_watch_threads.py \
+	-k 'not fork and not in_the_child and not size_is_read'
 
 ADDRESS_FLAGS := -Og -fsanitize=address,undefined -fno-sanitize-recover=all
 THREAD_FLAGS := -Og -fsanitize=thread

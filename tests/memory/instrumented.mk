@@ -16,7 +16,7 @@ tree: $(OUT)/_core.so $(OUT)/bin/python
 	cp $< $(OUT)/tree/pyloop/
 
 $(OUT)/_core.so: $(OBJECTS)
-	$(CC) -shared $(FLAGS) $^ $(shell pkg-config --libs libuv) -o $@
+	$(CC) -shared -Wl,--exclude-libs,ALL $(FLAGS) $^ $(shell pkg-config --libs libuv) -o $@
 
 # Reading Python.h once, and not for each file, halves the time.
 $(OUT)/compat.h.gch: csrc/base/compat.h $(MAKEFILE_LIST) mk/memory.mk
