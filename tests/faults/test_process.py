@@ -1,6 +1,7 @@
 """Signal storms, forks and exits in the middle of traffic."""
 
 import asyncio
+import errno
 import itertools
 import os
 import signal
@@ -124,12 +125,14 @@ def exit_beside_loops(path, port, rounds):
                 pass
 
     async def quietly(work):
-        # Executors and the pool refuse new jobs once the exit has begun.
+        # Executors and the pool refuse new jobs, and the pool drops some, once exit has begun.
         asyncio.get_running_loop().set_exception_handler(lambda *_: None)
         try:
             await work
-        except RuntimeError as error:
-            assert "shutdown" in str(error), error
+        except Exception as error:
+            is_refused = isinstance(error, RuntimeError) and "shutdown" in str(error)
+            if not is_refused and getattr(error, "errno", None) != errno.ECANCELED:
+                os.write(2, ascii(error).encode())  # in one piece, since the exit will not wait
         await asyncio.Event().wait()
 
     tls_contexts()  # now, because an exit removes the directory in which they are made
