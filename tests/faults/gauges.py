@@ -9,12 +9,11 @@ import socket
 import sys
 from pathlib import Path
 
+LIBC = ctypes.CDLL(None)
 IMMORTAL = 1 << 29
 MAPPED, IN_USE = 4, 7  # hblkhd and uordblks
 # Sanitizers keep freed memory, and older C libraries do not describe theirs.
-CAN_MEASURE = "san" not in os.environ.get("LD_PRELOAD", "") and hasattr(
-    ctypes.CDLL(None), "mallinfo2"
-)
+CAN_MEASURE = hasattr(LIBC, "mallinfo2") and not hasattr(LIBC, "__sanitizer_set_report_path")
 
 
 class _MallocInfo(ctypes.Structure):
@@ -28,13 +27,13 @@ def status_kib(field):
 def used_kib():
     """Resident memory, less what malloc() has been given back and keeps for later."""
     gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    LIBC.malloc_trim(0)
     return status_kib("VmRSS")
 
 
 def allocated_kib():
     """What malloc() has handed out, which shows a small leak in C better than resident memory."""
-    describe = ctypes.CDLL(None).mallinfo2
+    describe = LIBC.mallinfo2
     describe.restype = _MallocInfo
     counts = describe().counts
     return (counts[MAPPED] + counts[IN_USE]) // 1024
