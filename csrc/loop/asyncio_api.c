@@ -190,17 +190,3 @@ int pl_call_soon(pl_loop *loop, PyObject *callback, PyObject *const *args, Py_ss
 {
     return pl_schedule(loop, &loop->ready, &ready_op, callback, args, count, context);
 }
-
-pl_handle *pl_call_later(pl_loop *loop, double delay, PyObject *callback, PyObject *const *args,
-                         Py_ssize_t count, PyObject *context)
-{
-    double now;
-    if (pl_timers_now(loop, &now) < 0) {
-        return NULL;
-    }
-    pl_handle *timer = pl_timer_new(loop, now + delay, callback, args, count, context);
-    if (timer != NULL && pl_timer_start(timer) < 0) {
-        Py_CLEAR(timer);
-    }
-    return timer;
-}

@@ -102,7 +102,7 @@ struct pl_loop {
     /* Totals on the real clock, counting only time spent running. */
     uint64_t iterations, callbacks;
     int64_t idle_ns, earlier_runs_ns, started_ns;
-    int64_t asleep_since_ns; /* 0 outside a blocking poll */
+    int64_t asleep_since_ns; /* 0 outside a blocking poll; atomic, for readers with no lock */
 
     PyObject *fatal_error;   /* owned: ends the run after the current callback */
     PyObject *main_result;   /* owned, until the main script's caller takes it */

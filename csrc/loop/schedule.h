@@ -8,8 +8,4 @@
 int pl_call_soon(pl_loop *loop, PyObject *callback, PyObject *const *args, Py_ssize_t count,
                  PyObject *context);
 
-/* Returns a new reference to the timer. */
-pl_handle *pl_call_later(pl_loop *loop, double delay, PyObject *callback, PyObject *const *args,
-                         Py_ssize_t count, PyObject *context);
-
 #endif

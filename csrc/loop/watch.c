@@ -248,7 +248,7 @@ static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
     int count, error;
     int64_t began_ns = timeout_ns != 0 ? pl_real_ns() : 0;
     loop->is_asleep = timeout_ns != 0;
-    loop->asleep_since_ns = began_ns;
+    __atomic_store_n(&loop->asleep_since_ns, began_ns, __ATOMIC_RELAXED);
     int depth = pl_lock_suspend(&loop->lock);
     Py_BEGIN_ALLOW_THREADS
     count = pl_poller_wait(&loop->poller, timeout_ns);
@@ -256,7 +256,7 @@ static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
     Py_END_ALLOW_THREADS
     pl_lock_resume(&loop->lock, depth);
     loop->is_asleep = false;
-    loop->asleep_since_ns = 0;
+    __atomic_store_n(&loop->asleep_since_ns, 0, __ATOMIC_RELAXED);
     if (timeout_ns != 0) {
         int64_t ended_ns = pl_real_ns();
         loop->idle_ns += ended_ns - began_ns;
