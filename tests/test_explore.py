@@ -446,7 +446,7 @@ def test_a_slow_job_takes_its_real_time(submit):
         loop = asyncio.get_running_loop()
         loop.call_later(0.05, mark, "timer")
         loop.call_later(60, mark, "late timer")
-        await submit(time.sleep, 0.15)
+        await submit(time.sleep, 0.25)
         mark("job")
 
     result = explore(main)

@@ -352,7 +352,7 @@ def test_starvation_warns_once_with_no_set_up(caplog):
 
 def test_a_sample_at_an_instruction_with_no_line_takes_the_line_before():
     def spin():
-        for item in itertools.repeat(0, 3_000_000):
+        for item in itertools.repeat(0, 20_000_000):
             if item:
                 item += 1
 
