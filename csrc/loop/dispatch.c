@@ -138,12 +138,12 @@ int pl_dispatch(pl_handle *handle)
     }
     pl_loop *loop = handle->loop;
     loop->callbacks++;
-    loop->current = handle;
+    __atomic_store_n(&loop->current, handle, __ATOMIC_RELEASE); /* a watchdog reads it unlocked */
     handle->is_running = true;
     int status =
         loop->debug || loop->is_observed ? call_watched(handle) : finish(handle, call(handle));
     handle->is_running = false;
-    loop->current = NULL;
+    __atomic_store_n(&loop->current, NULL, __ATOMIC_RELAXED);
     return status;
 }
 

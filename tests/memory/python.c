@@ -8,10 +8,11 @@ static const char NOTE_DAEMONS[] =
     "import _thread, atexit, posix\n"
     "atexit.register(lambda: _thread._count() and posix.putenv('HAS_DAEMON_THREADS', '1'))";
 
-/* CPython abandons its locks in a forked child, and at exit all that daemon threads hold. */
+/* CPython abandons its locks in a forked child, at exit all that daemon threads hold, and
+ * everything if C calls exit(). */
 __attribute__((visibility("default"))) int __lsan_is_turned_off(void)
 {
-    return getpid() != first_process || getenv("HAS_DAEMON_THREADS") != NULL;
+    return getpid() != first_process || getenv("HAS_DAEMON_THREADS") != NULL || Py_IsInitialized();
 }
 
 static void check(PyStatus status)
