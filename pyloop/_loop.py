@@ -10,7 +10,6 @@ from pyloop import _core, _observers
 from pyloop._asyncio_bridge import ctrl_c_is_waiting, describe
 from pyloop._executor import ExecutorLoop
 from pyloop._io import IoLoop
-from pyloop._phases import QUEUES
 
 logger = logging.getLogger("pyloop")
 
@@ -71,6 +70,8 @@ class Loop(IoLoop, ExecutorLoop):
         is_same_drain = STARVATION_SECONDS <= self._starved_for < seconds
         self._starved_for = seconds
         if seconds >= STARVATION_SECONDS and not is_same_drain:
+            from pyloop._phases import QUEUES  # making its enums would slow every import
+
             logger.warning(
                 "%ss have held the loop for %.1f s, so no timer or I/O can run; the latest is %s. "
                 "set_immediate() lets the loop turn.",

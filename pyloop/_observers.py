@@ -8,13 +8,12 @@ from pyloop import _core
 if TYPE_CHECKING:
     from pyloop._loop import Loop
 
+    class Observer(Protocol):
+        def _attach(self, loop: Loop) -> None:
+            """Begin to observe a loop that is running in this thread."""
 
-class Observer(Protocol):
-    def _attach(self, loop: "Loop") -> None:
-        """Begin to observe a loop that is running in this thread."""
-
-    def _detach(self, loop: "Loop") -> None:
-        """Stop observing it."""
+        def _detach(self, loop: Loop) -> None:
+            """Stop observing it."""
 
 
 class _Waiting(threading.local):
@@ -28,7 +27,7 @@ _waiting = _Waiting()
 class Subscription:
     """Attaches an observer to the running loop or, with none, to each run in this thread."""
 
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: "Observer") -> None:
         self._observer = observer
         self._loop: Loop | None = None
         self._list: list[Subscription] | None = None
