@@ -7,16 +7,15 @@ from contextlib import ExitStack
 from typing import Any
 
 from pyloop import _core, _observers
-from pyloop._asyncio_bridge import ctrl_c_is_waiting, describe
-from pyloop._executor import ExecutorLoop
-from pyloop._io import IoLoop
+from pyloop._asyncio import NativeLoop
+from pyloop._asyncio.bridge import ctrl_c_is_waiting, describe
 
 logger = logging.getLogger("pyloop")
 
 STARVATION_SECONDS = 1.0
 
 
-class Loop(IoLoop, ExecutorLoop):
+class Loop(NativeLoop):
     """An asyncio event loop that turns through Node's phases.
 
     It belongs to the thread that runs it; other threads use call_soon_threadsafe().

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Any, TypeVar, TypeVarTuple
 
 from pyloop import _core
-from pyloop._asyncio_bridge import cancel_all_tasks
+from pyloop._asyncio.bridge import cancel_all_tasks
 from pyloop._loop import Loop
 from pyloop._nesting import own_thread
 

@@ -84,4 +84,4 @@ def test_only_an_exact_reader_is_switched():
     async def main():
         return await receive(Shouting()), await receive(asyncio.StreamReader())
 
-    assert pyloop.run(main()) == ((b"HI", __name__), (b"hi", "pyloop._io.streams"))
+    assert pyloop.run(main()) == ((b"HI", __name__), (b"hi", "pyloop._asyncio.streams"))

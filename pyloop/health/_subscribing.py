@@ -3,12 +3,16 @@
 import asyncio
 import sys
 import warnings
+from typing import TYPE_CHECKING
 
 from pyloop import _core
-from pyloop._observers import Observer, Subscription
+from pyloop._observers import Subscription
+
+if TYPE_CHECKING:
+    from pyloop._observers import Observer
 
 
-def subscribe(observer: Observer, stacklevel: int) -> Subscription:
+def subscribe(observer: "Observer", stacklevel: int) -> Subscription:
     """`stacklevel` counts from the caller. Only in a notebook can a pyloop start inside a loop."""
     running = asyncio._get_running_loop()
     if running is not None and _core.running_loop(None) is None and "ipykernel" not in sys.modules:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator
 import pytest
 
 import pyloop
-from pyloop._asyncio_bridge import cancel_all_tasks
+from pyloop._asyncio.bridge import cancel_all_tasks
 from pyloop._observers import Subscription
 from pyloop.health import Stall, watch
 from pyloop.testing._virtual import VirtualLoop, new_virtual_loop

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from pyloop import _core
-from pyloop._asyncio_bridge import AsyncioLoop
+from pyloop._asyncio.bridge import AsyncioLoop
 from pyloop._loop import Loop
 from pyloop._observers import Subscription
 from pyloop._phases import Queue

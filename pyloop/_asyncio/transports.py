@@ -9,8 +9,8 @@ from asyncio.trsock import TransportSocket
 from typing import TYPE_CHECKING, Any
 
 from pyloop import _core
-from pyloop._asyncio_bridge import AsyncioLoop
-from pyloop._io import inherited, streams, tls
+from pyloop._asyncio import inherited, streams, tls
+from pyloop._asyncio.bridge import AsyncioLoop
 
 if TYPE_CHECKING:
     from _typeshed import FileDescriptorLike

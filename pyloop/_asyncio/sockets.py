@@ -3,7 +3,7 @@
 from socket import socket
 from typing import Any
 
-from pyloop._asyncio_bridge import AsyncioLoop
+from pyloop._asyncio.bridge import AsyncioLoop
 from pyloop._core import SocketWait, sock_connect, sock_recv, sock_recv_into, sock_sendall
 
 

@@ -9,8 +9,9 @@ from contextlib import suppress
 from subprocess import Popen
 from typing import Any
 
-from pyloop import _core, _popen
-from pyloop._asyncio_bridge import AsyncioLoop, base_events
+from pyloop import _core
+from pyloop._asyncio import popen
+from pyloop._asyncio.bridge import AsyncioLoop, base_events
 
 unix_events: Any = sys.modules["asyncio.unix_events"]
 
@@ -58,8 +59,8 @@ class _UnixSubprocessTransport(unix_events._UnixSubprocessTransport):  # type: i
     """asyncio's transport, under the name that its repr shows."""
 
     def _start(self, args: object, **options: Any) -> None:
-        if _popen.is_usable():
-            self._proc = _popen.popen(args, options)
+        if popen.is_usable():
+            self._proc = popen.popen(args, options)
         else:
             super()._start(args, **options)
 

@@ -1,4 +1,4 @@
-"""Where the native core meets asyncio's private names.
+"""Running asyncio's loop on the core: its turn, signals, debug mode and error reports.
 
 The loop inherits asyncio's cold paths (addresses, Server, subprocesses, signals), so that new
 keywords and fixes arrive with each Python, and gives them the private methods they call.

@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from pyloop import _core
-from pyloop._asyncio_bridge import AsyncioLoop
+from pyloop._asyncio.bridge import AsyncioLoop
 
 T = TypeVar("T")
 _futures: Any = asyncio.futures
