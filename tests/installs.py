@@ -59,6 +59,8 @@ def test_wheel_runs_without_the_libuv_of_the_system(run):
     job = "import pyloop; pyloop.run_script(lambda: pyloop.fs.read_file('demo.py').then(print))"
     assert "import pyloop" in run(*WITHOUT_LIBUV, "env/bin/python", "-c", job)
     assert "--trace" in run("env/bin/pyloop", "run", "--help")
+    run("env/bin/pip", "install", "pytest")
+    assert "--pyloop" in run("env/bin/pytest", "--help")
     check_demo(run, *WITHOUT_LIBUV)
 
 
