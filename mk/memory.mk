@@ -9,6 +9,8 @@ QUICK_TESTS := tests/memory --ignore tests/memory/test_allocation.py
 THREADED_TESTS ?= tests/memory/test_threads.py tests/test_merged_writes.py tests/test_executor.py \
 	tests/test_resolver.py tests/pool tests/health/test_watch.py tests/health/test_watch_threads.py \
 	-k 'not fork and not in_the_child and not size_is_read'
+# A child deadlocks in AddressSanitizer's allocator if another thread was in there at the fork.
+FORK_UNSAFE := -k 'not forks_under_load'
 
 ADDRESS_FLAGS := -Og -fsanitize=address,undefined -fno-sanitize-recover=all
 THREAD_FLAGS := -Og -fsanitize=thread
@@ -23,7 +25,7 @@ instrumented = $(MAKE) -s -j "$$(nproc)" -f tests/memory/instrumented.mk OUT=$(M
 sanitize: sanitize-address sanitize-thread
 
 sanitize-address: $(VENV)/.group-dev
-	$(call instrumented,address,$(ADDRESS_FLAGS),$(MEMORY_TESTS))
+	$(call instrumented,address,$(ADDRESS_FLAGS),$(FORK_UNSAFE) $(MEMORY_TESTS))
 
 sanitize-quick: $(VENV)/.group-dev
 	$(call instrumented,address,$(ADDRESS_FLAGS),$(QUICK_TESTS))
