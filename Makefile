@@ -12,7 +12,7 @@ export PYLOOP_CFLAGS ?= -Werror
 demo: build $(VENV)/.group-demo
 	$(BIN)/python examples/demo.py
 
-test: lint tidy pytest
+test: lint stubtest tidy pytest sanitize-quick
 
 build: $(VENV)/.installed
 	$(BIN)/python setup.py -q build_ext --inplace

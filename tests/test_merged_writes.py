@@ -32,7 +32,7 @@ def drain(sock):
 def hold(transport, peer, data=b"held"):
     """Write until `data` is seen to be held, and discard what came before it."""
     for _ in range(1000):
-        for _ in range(300):
+        for _ in range(150):
             transport.write(b"-")
         assert transport.get_write_buffer_size() == 0
         drain(peer)
