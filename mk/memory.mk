@@ -11,6 +11,9 @@ THREADED_TESTS ?= tests/memory/test_threads.py tests/test_merged_writes.py tests
 	-k 'not fork and not in_the_child and not size_is_read'
 # A child deadlocks in AddressSanitizer's allocator if another thread was in there at the fork.
 FORK_UNSAFE := -k 'not forks_under_load'
+# mypy, NumPy and pydantic leak at exit through CPython's allocators, where no suppression can tell
+# them from pyloop. Tests that load one run apart, with every check but that for leaks.
+LEAKY_TESTS = $(shell grep -rlE 'mypy|numpy|pandas|matplotlib|fastapi' tests --include='test_*.py')
 
 ADDRESS_FLAGS := -Og -fsanitize=address,undefined -fno-sanitize-recover=all
 THREAD_FLAGS := -Og -fsanitize=thread
@@ -25,7 +28,9 @@ instrumented = $(MAKE) -s -j "$$(nproc)" -f tests/memory/instrumented.mk OUT=$(M
 sanitize: sanitize-address sanitize-thread
 
 sanitize-address: $(VENV)/.group-dev
-	$(call instrumented,address,$(ADDRESS_FLAGS),$(FORK_UNSAFE) $(MEMORY_TESTS))
+	$(call instrumented,address,$(ADDRESS_FLAGS),$(FORK_UNSAFE) $(MEMORY_TESTS)) \
+		$(addprefix --ignore=,$(LEAKY_TESTS))
+	LSAN_OPTIONS=detect_leaks=0 tests/memory/run $(MEMORY_DIR)/address $(MEMORY_ARGS) $(LEAKY_TESTS)
 
 sanitize-quick: $(VENV)/.group-dev
 	$(call instrumented,address,$(ADDRESS_FLAGS),$(QUICK_TESTS))
