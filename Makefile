@@ -17,7 +17,7 @@ test: lint stubtest tidy pytest sanitize-quick
 build: $(VENV)/.installed
 	$(BIN)/python setup.py -q build_ext --inplace
 
-lint: $(VENV)/.group-dev
+lint: $(VENV)/.installed $(VENV)/.group-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
