@@ -332,3 +332,25 @@ def test_cancel_from_another_thread_waits_for_the_callback(loop):
 
     loop.run_until_complete(asyncio.to_thread(other))
     assert seen == ["ended", "cancelled"]
+
+
+@pytest.mark.parametrize("work_s", [0, 0.0001, 0.002])
+def test_busy_loop_does_not_starve_other_threads(loop, work_s):
+    """A thread that needs the GIL 30 times ends while the loop still has work to spare."""
+
+    def naps():
+        for _ in range(30):
+            time.sleep(0.0001)
+
+    async def spin():
+        job, began = loop.run_in_executor(None, naps), time.thread_time()
+        while not job.done() and time.thread_time() - began < 3:
+            end = time.perf_counter() + work_s
+            while time.perf_counter() < end:
+                pass
+            await asyncio.sleep(0)
+        finished = job.done()
+        await job
+        return finished
+
+    assert loop.run_until_complete(spin())

@@ -69,6 +69,7 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
     loop->thread = PyThread_get_thread_ident();
     loop->forks = pl_fork_count();
     loop->started_ns = pl_real_ns();
+    loop->busy_since_ns = 0;
     pl_observe_run(loop, true);
 
     PyObject *result = body(loop, argument);

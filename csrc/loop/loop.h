@@ -82,7 +82,8 @@ struct pl_loop {
     pl_poller poller;
     struct pl_watch *watches; /* by descriptor */
     int watch_count;
-    unsigned empty_polls; /* in a row, with work always ready */
+    unsigned empty_polls;                   /* in a row, with work always ready */
+    int64_t busy_since_ns, released_gil_ns; /* on the rough clock; 0 after a blocking poll */
     unsigned unclocked_skips;
     int64_t polled_ns, clocked_ns, clocked_rough_ns;
 

@@ -243,17 +243,36 @@ static int collect(pl_loop *loop, pl_event event, pl_direction direction)
     return status;
 }
 
+/* A thread that waits for the GIL asks for it only after 5 ms in which it was not released, and is
+ * too slow to catch a release as short as a poll. So a loop that stays busy keeps it, and is made
+ * to hand it over. The rare release is for callbacks that are all C, which nothing interrupts. */
+static bool should_release_gil(pl_loop *loop, int64_t timeout_ns)
+{
+    int64_t now_ns = timeout_ns != 0 ? 0 : pl_rough_ns();
+    if (timeout_ns != 0 || loop->busy_since_ns == 0) {
+        loop->busy_since_ns = loop->released_gil_ns = now_ns;
+    }
+    if (now_ns != loop->busy_since_ns && now_ns - loop->released_gil_ns < 50 * PL_NS_PER_MS) {
+        return false;
+    }
+    loop->released_gil_ns = now_ns;
+    return true;
+}
+
 static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
 {
+    bool releases_gil = should_release_gil(loop, timeout_ns);
     int count, error;
     int64_t began_ns = timeout_ns != 0 ? pl_real_ns() : 0;
     loop->is_asleep = timeout_ns != 0;
     __atomic_store_n(&loop->asleep_since_ns, began_ns, __ATOMIC_RELAXED);
     int depth = pl_lock_suspend(&loop->lock);
-    Py_BEGIN_ALLOW_THREADS
+    PyThreadState *detached = releases_gil ? PyEval_SaveThread() : NULL;
     count = pl_poller_wait(&loop->poller, timeout_ns);
     error = errno;
-    Py_END_ALLOW_THREADS
+    if (detached != NULL) {
+        PyEval_RestoreThread(detached);
+    }
     pl_lock_resume(&loop->lock, depth);
     loop->is_asleep = false;
     __atomic_store_n(&loop->asleep_since_ns, 0, __ATOMIC_RELAXED);
