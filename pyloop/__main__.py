@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pyloop
 from pyloop import _launch
-from pyloop.health import command as health
+from pyloop.health import _command as health
 from pyloop.tracing._program import ProgramTrace
 from pyloop.tracing._trace import DEFAULT_LIMIT, check_suffix
 

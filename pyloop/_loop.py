@@ -8,7 +8,8 @@ from typing import Any
 
 from pyloop import _core, _observers
 from pyloop._asyncio import NativeLoop
-from pyloop._asyncio.bridge import ctrl_c_is_waiting, describe
+from pyloop._asyncio.bridge import describe
+from pyloop._asyncio.runs import ctrl_c_is_waiting
 
 logger = logging.getLogger("pyloop")
 

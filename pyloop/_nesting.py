@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from pyloop._asyncio.runs import any_running_loop, set_aside
+
 
 def ipython_shell() -> Any:
     """Return the IPython shell that this process runs, or None. IPython is never imported."""
@@ -28,12 +30,7 @@ def _is_kernels(loop: asyncio.AbstractEventLoop) -> bool:
     )
 
 
-def _set_aside(loop: asyncio.AbstractEventLoop, restore: ExitStack) -> None:
-    if (task := asyncio.current_task(loop)) is not None:
-        asyncio._leave_task(loop, task)
-        restore.callback(asyncio._enter_task, loop, task)
-    asyncio._set_running_loop(None)
-    restore.callback(asyncio._set_running_loop, loop)
+def _take_signals(restore: ExitStack) -> None:
     if threading.current_thread() is threading.main_thread():
         # In a cell that awaits, the kernel answers SIGINT through its loop, which cannot turn now.
         restore.callback(
@@ -48,11 +45,12 @@ def _set_aside(loop: asyncio.AbstractEventLoop, restore: ExitStack) -> None:
 @contextmanager
 def own_thread(function: str) -> Iterator[None]:
     """Refuse to start inside any loop but a kernel's, and leave no other loop current."""
-    outer = asyncio._get_running_loop()
+    outer = any_running_loop()
     if outer is not None and not _is_kernels(outer):
         raise RuntimeError(f"pyloop.{function}() cannot be called from a running event loop")
     with ExitStack() as restore:
         restore.callback(asyncio.set_event_loop, outer)
         if outer is not None:
-            _set_aside(outer, restore)
+            restore.enter_context(set_aside(outer))
+            _take_signals(restore)
         yield

@@ -1,15 +1,13 @@
-"""Running functions on libuv's thread pool, and what the modules built on it share."""
+"""Running functions on libuv's thread pool."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, TypeVarTuple
+from typing import Any, TypeAlias, TypeVar, TypeVarTuple
 
 from pyloop import _core
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+from pyloop._callables import check_callable
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -18,7 +16,6 @@ Ts = TypeVarTuple("Ts")
 Callback: TypeAlias = Callable[[BaseException | None, Any], object] | None
 # A Promise, or None if there was a callback. Any spares callers from testing for None.
 Outcome: TypeAlias = _core.Promise[T] | Any
-Data: TypeAlias = "str | ReadableBuffer"
 
 
 class Job(IntEnum):
@@ -39,23 +36,6 @@ class Job(IntEnum):
         return _core.pool_call(public, callback, None, self, function, args)
 
 
-def to_bytes(data: Data, encoding: str = "utf-8") -> bytes:
-    """Encode text, and copy anything that could change while a thread reads it."""
-    if type(data) is bytes:
-        return data
-    if isinstance(data, str):
-        return str.encode(data, encoding)
-    try:
-        return bytes(memoryview(data))
-    except TypeError:
-        raise TypeError(f"expected str or a bytes-like object, not {type(data).__name__}") from None
-
-
-def check_encoding(encoding: str) -> None:
-    """Raise LookupError now, and not after the work, unless this names a text encoding."""
-    "".encode(encoding)
-
-
 def queue_work(
     function: Callable[[*Ts], T], /, *args: *Ts, callback: Callback = None
 ) -> Outcome[T]:
@@ -63,8 +43,7 @@ def queue_work(
 
     Calls `callback(error, result)` in the poll phase or, without one, returns a Promise.
     """
-    if not callable(function):
-        raise TypeError(f"a callable object was expected by queue_work(), got {function!r}")
+    check_callable("queue_work", function)
     if iscoroutinefunction(function):
         raise TypeError(f"queue_work() takes a plain function, but {function!r} is an async def")
     return Job.WORK.submit(queue_work, callback, function, *args)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
+from pyloop._callables import check_callable
 from pyloop._core import (
     AggregateError,
     Promise,
@@ -26,8 +27,7 @@ def async_function(function: Callable[P, Coroutine[Any, Any, T]], /) -> Callable
     It runs in a copy of the caller's context and has no current task, so asyncio.timeout() and
     TaskGroup raise in it.
     """
-    if not callable(function):
-        raise TypeError(f"a callable object was expected by async_function(), got {function!r}")
+    check_callable("async_function", function)
     name = getattr(function, "__name__", "async_function")
 
     @functools.wraps(function)

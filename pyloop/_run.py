@@ -8,7 +8,8 @@ from contextlib import closing
 from typing import Any, TypeVar, TypeVarTuple
 
 from pyloop import _core
-from pyloop._asyncio.bridge import cancel_all_tasks
+from pyloop._asyncio.runs import shut_down
+from pyloop._callables import check_callable
 from pyloop._loop import Loop
 from pyloop._nesting import own_thread
 
@@ -51,8 +52,7 @@ def run_script(function: Callable[[*Ts], T], /, *args: *Ts, virtual_time: bool =
     """
     if inspect.iscoroutinefunction(function) or inspect.iscoroutine(function):
         raise TypeError("run_script() takes a plain function; use pyloop.run() for a coroutine")
-    if not callable(function):
-        raise TypeError(f"a callable object was expected by run_script(), got {function!r}")
+    check_callable("run_script", function)
     with own_thread("run_script"):
         return run_script_on(_loop_factory(virtual_time), function, *args)
 
@@ -86,9 +86,7 @@ def _wind_down(loop: Loop) -> None:
     if asyncio.all_tasks(loop) or loop._needs_shutdown():
         loop._drop_node_work()
         _core.drop_pool_jobs(loop)
-        cancel_all_tasks(loop)
-        loop.run_until_complete(loop.shutdown_asyncgens())
-        loop.run_until_complete(loop.shutdown_default_executor())
+        shut_down(loop)
 
 
 def on_before_exit(callback: Callable[[*Ts], object], /, *args: *Ts) -> None:
@@ -96,8 +94,7 @@ def on_before_exit(callback: Callable[[*Ts], object], /, *args: *Ts) -> None:
 
     The script goes on if it schedules referenced work; ticks and microtasks do not count.
     """
-    if not callable(callback):
-        raise TypeError(f"a callable object was expected by on_before_exit(), got {callback!r}")
+    check_callable("on_before_exit", callback)
     loop = _core.running_loop("on_before_exit")
     context = contextvars.copy_context()
     loop._before_exit.append(lambda: loop._call_main(context, callback, *args))

@@ -8,7 +8,8 @@ import hashlib
 import os
 from functools import partial
 
-from pyloop._pool import Callback, Data, Job, Outcome, to_bytes
+from pyloop._data import Data, to_bytes
+from pyloop._pool import Callback, Job, Outcome
 
 __all__ = ["pbkdf2", "random_bytes", "scrypt"]
 

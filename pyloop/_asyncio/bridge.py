@@ -21,22 +21,6 @@ constants: Any = sys.modules["asyncio.constants"]
 format_helpers: Any = sys.modules["asyncio.format_helpers"]
 
 
-def cancel_all_tasks(loop: asyncio.AbstractEventLoop) -> None:
-    """Cancel and wait for what is left, as asyncio.run() does."""
-    asyncio.runners._cancel_all_tasks(loop)  # type: ignore[attr-defined]
-
-
-def ctrl_c_is_waiting() -> bool:
-    """Whether asyncio.Runner answered Ctrl-C by cancelling a task, which needs the loop to turn."""
-    handler = getattr(signal.getsignal(signal.SIGINT), "func", None)
-    runner = getattr(handler, "__self__", None)
-    return (
-        isinstance(runner, asyncio.Runner)
-        and runner._interrupt_count > 0  # type: ignore[attr-defined]
-        and runner.get_loop() is _core.running_loop(None)
-    )
-
-
 def describe(callback: object, args: object = ()) -> str:
     """Name a callback and where it was defined, as asyncio's messages do."""
     return str(format_helpers._format_callback_source(callback, args))
@@ -106,7 +90,10 @@ class AsyncioLoop(_core.LoopBase, asyncio.SelectorEventLoop):
     def _make_self_pipe(self) -> None:
         super()._make_self_pipe()  # type: ignore[misc]
         self._self_pipe_pid = os.getpid()
-        self._reference_reader(self._ssock.fileno(), False)
+        self._reference_reader(self._signal_fd(), False)
+
+    def _signal_fd(self) -> int:
+        return int(self._ssock.fileno())
 
     def _replace_self_pipe(self) -> None:
         """Keep a forked child and its parent from taking each other's signals."""
@@ -151,3 +138,7 @@ class AsyncioLoop(_core.LoopBase, asyncio.SelectorEventLoop):
         if seconds >= self.slow_callback_duration:
             name = base_events._format_handle(handle)
             base_events.logger.warning("Executing %s took %.3f seconds", name, seconds)
+
+
+# Frames of this code and outward started the run, and belong to no callback.
+RUN_CODE = AsyncioLoop._run_once.__code__

@@ -7,22 +7,38 @@ starts a thread or is refused, goes through submit() as on asyncio.
 import _queue
 import asyncio
 import concurrent.futures
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType
 from typing import Any, TypeVar
 
 from pyloop import _core
 from pyloop._asyncio.bridge import AsyncioLoop
+from pyloop._asyncio.patches import is_original
 
 T = TypeVar("T")
 _futures: Any = asyncio.futures
 
 
-def is_original(function: object, module: str) -> bool:
-    """Whether this is a function written in that module, and so not a wrapper or a mock."""
-    return type(function) is FunctionType and function.__globals__.get("__name__") == module
+def copy_outcome(job: object, future: asyncio.Future[Any]) -> None:
+    """Give an executor's finished job to the future that stands for it."""
+    _futures._copy_future_state(job, future)
+
+
+def chain(job: concurrent.futures.Future[Any], future: asyncio.Future[Any]) -> None:
+    """Link the two, as asyncio.wrap_future() does."""
+    _futures._chain_future(job, future)
+
+
+def default_executor(loop: AsyncioLoop) -> Any:
+    """Return the loop's default executor, or None if it has none yet."""
+    return loop._default_executor
+
+
+def most_workers(executor: object) -> float:
+    """Return how many jobs an executor runs at once, or infinity if it does not say."""
+    return getattr(executor, "_max_workers", math.inf)
 
 
 def _pass_on_cancellation(job: concurrent.futures.Future[Any], future: asyncio.Future[Any]) -> None:
@@ -123,7 +139,7 @@ class JobLoop(AsyncioLoop):
 
     def _deliver_job(self, future: asyncio.Future[Any], job: object) -> None:
         self._holds.pop(future, None)
-        _futures._copy_future_state(job, future)
+        copy_outcome(job, future)
 
     def close(self) -> None:
         super().close()

@@ -11,7 +11,7 @@ from types import MethodType
 from typing import Any
 
 from pyloop import _core
-from pyloop._asyncio.jobs import is_original
+from pyloop._asyncio.patches import is_original
 
 _subprocess: Any = subprocess
 _POPEN: Any = subprocess.Popen

@@ -12,8 +12,7 @@ from typing import Any
 from pyloop import _core
 from pyloop._asyncio import popen
 from pyloop._asyncio.bridge import AsyncioLoop, base_events
-
-unix_events: Any = sys.modules["asyncio.unix_events"]
+from pyloop._asyncio.inherited import unix_events
 
 UNKNOWN_STATUS = 255
 
@@ -121,8 +120,7 @@ class SubprocessLoop(AsyncioLoop):
         return self._children.pop(pidfd)
 
     def _on_pidfd_ready(self, pidfd: int, transport: Any) -> None:
-        process = self._forget_child(pidfd)
-        self._report_exit(process.pid, _reap(process), transport)
+        self._on_child_ended(transport, self._forget_child(pidfd))
 
     def _wait_in_thread(self, transport: Any, process: Popen[bytes]) -> None:
         """Leave the reaping to the loop, so that it never signals a number that was reused."""

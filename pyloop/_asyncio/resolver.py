@@ -17,7 +17,8 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from pyloop import _core
-from pyloop._asyncio.jobs import JobLoop, is_original
+from pyloop._asyncio.jobs import JobLoop
+from pyloop._asyncio.patches import is_original
 
 HOSTS, SOURCES, ORDER = b"/etc/hosts", b"/etc/nsswitch.conf", b"/etc/gai.conf"
 CACHING_DAEMON = "/var/run/nscd/socket"

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from pyloop._asyncio.patches import is_original
 from pyloop._core import feed_data, start_waiting, take_exactly, take_until, take_up_to
 
 _Base: Any = asyncio.StreamReader
@@ -59,13 +60,9 @@ class StreamReader(_Base):  # type: ignore[misc]
         return data or await super().readline()
 
 
-def _is_asyncio_s_own(function: object) -> bool:
-    return getattr(function, "__globals__", None) is vars(asyncio.streams)
-
-
 # The core notices patches made after it was imported, and this notices earlier ones.
-_WAS_UNPATCHED = _is_asyncio_s_own(asyncio.StreamReaderProtocol.data_received) and all(
-    _is_asyncio_s_own(getattr(_Base, name))
+_WAS_UNPATCHED = is_original(asyncio.StreamReaderProtocol.data_received, "asyncio.streams") and all(
+    is_original(getattr(_Base, name), "asyncio.streams")
     for name in ("read", "readline", "readuntil", "readexactly", "feed_data")
 )
 

@@ -40,6 +40,17 @@ class _FlushingSocket(TransportSocket):
         super().setsockopt(*args, **options)
 
 
+def open_transport(loop: "TransportLoop", sock: Any, protocol: asyncio.BaseProtocol) -> Any:
+    """Give a connected socket a transport now, where asyncio's public calls would need a task."""
+    return loop._make_socket_transport(sock, protocol)
+
+
+def drop_transport(transport: _core.SocketTransport) -> None:
+    """Abort a transport and close its socket now, where abort() alone leaves that for later."""
+    transport.abort()
+    transport._call_connection_lost(None)
+
+
 class TransportLoop(AsyncioLoop):
     if TYPE_CHECKING:
         _transports: Any

@@ -7,7 +7,8 @@ from io import FileIO
 from typing import Any, Literal, TypeAlias, overload
 
 from pyloop import _core
-from pyloop._pool import Callback, Data, Job, Outcome, check_encoding, to_bytes
+from pyloop._data import Data, check_encoding, to_bytes
+from pyloop._pool import Callback, Job, Outcome
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Flag: TypeAlias = Literal["w", "wx", "a", "ax"]

@@ -9,15 +9,16 @@ from io import FileIO
 from typing import Any
 
 from pyloop import _core
+from pyloop._data import check_encoding
 from pyloop._loop import logger
-from pyloop._pool import Job, check_encoding
+from pyloop._pool import Job
 from pyloop.fs._calls import Flag, Path, checked, open_for_writing, write_all, write_flags
 from pyloop.stream import Readable, Stream, Writable
 from pyloop.stream._base import HIGH_WATER_MARK, check_high_water_mark
 
 
 class _FileStream(Stream):
-    """Emits `open` with the descriptor, and `close` from the poll phase."""
+    """Emits `open` with the descriptor, then `ready`, and `close` from the poll phase."""
 
     _file: FileIO
 

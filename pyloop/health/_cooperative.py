@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from pyloop import _core
+from pyloop._callables import check_callable
 from pyloop._periods import to_ns
 
 T = TypeVar("T")
@@ -67,8 +68,7 @@ class Cooperative(Generic[T]):
 
         The promise is fulfilled with None after the last item, or rejected with the first error.
         """
-        if not callable(function):
-            raise TypeError(f"a callable object was expected by for_each(), got {function!r}")
+        check_callable("for_each", function)
         _core.running_loop("for_each")
         items = iter(self._items)
         promise, resolve, reject = _core.Promise.with_resolvers()

@@ -7,11 +7,11 @@ from itertools import dropwhile, takewhile
 from traceback import FrameSummary, StackSummary
 from types import CodeType
 
-import pyloop
+from pyloop._directories import PYLOOP
+from pyloop._loop import Loop
 
 Frame = tuple[CodeType, int]
 
-_PYLOOP = os.path.dirname(pyloop.__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PACKAGE_DIRECTORIES = {"site-packages", "dist-packages"}
 
@@ -19,7 +19,7 @@ _PACKAGE_DIRECTORIES = {"site-packages", "dist-packages"}
 def _distance(frame: Frame) -> int:
     """Rank a frame: the user's files, then generated code, installed packages and the runtime."""
     filename = frame[0].co_filename
-    if filename.startswith((_PYLOOP, "<frozen ")):
+    if filename.startswith((PYLOOP, "<frozen ")):
         return 3
     if not _PACKAGE_DIRECTORIES.isdisjoint(filename.split(os.sep)):
         return 2
@@ -30,9 +30,9 @@ def _distance(frame: Frame) -> int:
 
 def within_callback(frames: Sequence[Frame]) -> list[Frame]:
     """Drop, from frames that go from the inside out, those that started the loop."""
-    drive = pyloop.Loop._drive.__code__
+    drive = Loop._drive.__code__
     inner = list(takewhile(lambda frame: frame[0] is not drive, frames))
-    kept = dropwhile(lambda frame: frame[0].co_filename.startswith(_PYLOOP), reversed(inner))
+    kept = dropwhile(lambda frame: frame[0].co_filename.startswith(PYLOOP), reversed(inner))
     return list(kept)[::-1]
 
 

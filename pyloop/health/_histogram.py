@@ -12,6 +12,8 @@ from typing import NamedTuple
 from pyloop import _core
 
 REPORTED_PERCENTILES = (50, 75, 90, 99, 99.9, 100)
+# Where each verdict's band of delay begins.
+ACCEPTABLE_MS, BAD_MS, CRITICAL_MS = 10, 50, 200
 
 
 class Verdict(enum.StrEnum):
@@ -24,10 +26,12 @@ class Verdict(enum.StrEnum):
 
 
 _MEANINGS = {
-    Verdict.HEALTHY: "p99 is under 10 ms",
-    Verdict.ACCEPTABLE: "p99 is 10 to 50 ms; something holds the loop at times",
-    Verdict.BAD: "p99 is 50 to 200 ms; users notice",
-    Verdict.CRITICAL: "p99 is over 200 ms; at times nothing is served",
+    Verdict.HEALTHY: f"p99 is under {ACCEPTABLE_MS} ms",
+    Verdict.ACCEPTABLE: (
+        f"p99 is {ACCEPTABLE_MS} to {BAD_MS} ms; something holds the loop at times"
+    ),
+    Verdict.BAD: f"p99 is {BAD_MS} to {CRITICAL_MS} ms; users notice",
+    Verdict.CRITICAL: f"p99 is over {CRITICAL_MS} ms; at times nothing is served",
 }
 
 
@@ -109,11 +113,11 @@ class DelayStatistics:
         p99_ms = self.percentile(99) / 1e6
         if math.isnan(p99_ms):
             return None
-        if p99_ms < 10:
+        if p99_ms < ACCEPTABLE_MS:
             return Verdict.HEALTHY
-        if p99_ms <= 50:
+        if p99_ms <= BAD_MS:
             return Verdict.ACCEPTABLE
-        return Verdict.BAD if p99_ms <= 200 else Verdict.CRITICAL
+        return Verdict.BAD if p99_ms <= CRITICAL_MS else Verdict.CRITICAL
 
     def summary(self) -> dict[str, float]:
         """Return min, mean, p50, p90, p99 and max in milliseconds; empty with no samples."""

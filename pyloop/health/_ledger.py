@@ -1,14 +1,12 @@
 """Keeping stalls, and logging them, in bounded memory and at a bounded rate."""
 
-import logging
 import threading
 import time
 from collections import deque
 from dataclasses import dataclass
 
+from pyloop._loop import logger
 from pyloop.health._stall import BlockingLine, Stall
-
-logger = logging.getLogger("pyloop")
 
 KEPT_STALLS = 1000
 KEPT_LINES = 256

@@ -13,11 +13,11 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from pyloop import _core
-from pyloop._loop import Loop
+from pyloop._loop import Loop, logger
 from pyloop._periods import to_ns
 from pyloop.health import _frames
 from pyloop.health._diagnosis import Stretch, Variables, chosen_values, diagnose, read_sample
-from pyloop.health._ledger import Ledger, logger
+from pyloop.health._ledger import Ledger
 from pyloop.health._stall import BlockingLine, Stall
 from pyloop.health._subscribing import subscribe
 

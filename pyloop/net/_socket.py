@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from pyloop import _core, dns
+from pyloop._asyncio.transports import drop_transport, open_transport
 from pyloop.net._closing import in_close_phase
 from pyloop.net._endpoint import Address, Endpoint, describe, failure, tcp_target
 from pyloop.stream import Readable, Writable
@@ -41,8 +42,8 @@ class _Events(asyncio.Protocol):
 class Socket(Endpoint, Readable, Writable):
     """A TCP or Unix connection, from connect() or a server's `connection` event.
 
-    Emits `connect`, `data`, `drain`, `end`, `finish`, `timeout`, `error`, and last `close`, which
-    is told whether there was an error.
+    Emits `connect`, `ready`, `data`, `drain`, `end`, `finish`, `timeout`, `error`, and last
+    `close`, which is told whether there was an error.
     """
 
     def __init__(self, *, allow_half_open: bool = False) -> None:
@@ -166,9 +167,8 @@ class Socket(Endpoint, Readable, Writable):
 
     def _start(self, peer: Any) -> None:
         self.remote = describe(peer)
-        loop: Any = self._loop
         events = _Events(self)
-        self._transport = loop._make_socket_transport(self._socket, events)
+        self._transport = open_transport(self._loop, self._socket, events)
         self._transport._on_drained = events.buffer_emptied
         self._transport._set_referenced(False)  # _update_hold() decides
         self._transport.pause_reading()  # so that resuming reads from the very next poll
@@ -241,8 +241,7 @@ class Socket(Endpoint, Readable, Writable):
     def _close_socket(self) -> None:
         if self._transport is not None:
             self.destroyed = True  # also when it is the loop's close that brings us here
-            self._transport.abort()
-            self._transport._call_connection_lost(None)  # now, as Node does, not after a poll
+            drop_transport(self._transport)  # now, as Node does, not after a poll
         super()._close_socket()
 
     def _release(self) -> None:

@@ -1,8 +1,14 @@
 """A delay histogram as a percentile plot over the four bands of health."""
 
 import math
-from typing import TYPE_CHECKING
 
+from pyloop.health._histogram import (
+    ACCEPTABLE_MS,
+    BAD_MS,
+    CRITICAL_MS,
+    DelaySnapshot,
+    DelayStatistics,
+)
 from pyloop.notebook._drawing import RULE, Drawing
 from pyloop.notebook._html import (
     AMBER,
@@ -18,21 +24,18 @@ from pyloop.notebook._html import (
     table,
 )
 
-if TYPE_CHECKING:
-    from pyloop.health._histogram import DelaySnapshot, DelayStatistics
-
 # Each verdict, with its colour and the delays in milliseconds between which it holds.
 BANDS = {
-    "healthy": (GREEN, 0, 10),
-    "acceptable": (AMBER, 10, 50),
-    "bad": (ORANGE, 50, 200),
-    "critical": (RED, 200, math.inf),
+    "healthy": (GREEN, 0, ACCEPTABLE_MS),
+    "acceptable": (AMBER, ACCEPTABLE_MS, BAD_MS),
+    "bad": (ORANGE, BAD_MS, CRITICAL_MS),
+    "critical": (RED, CRITICAL_MS, math.inf),
 }
 LEFT, TOP, WIDTH, HEIGHT = 66, 10, 560, 250
 LOWEST_MS = 0.1
 
 
-def histogram_html(histogram: "DelayStatistics") -> str:
+def histogram_html(histogram: DelayStatistics) -> str:
     """Return the plot, the figures and the verdict of a monitor or a snapshot."""
     delays = histogram.snapshot()
     if (verdict := delays.verdict()) is None:
@@ -47,7 +50,7 @@ def histogram_html(histogram: "DelayStatistics") -> str:
     return block(paragraph(title), _plot(delays, colour), table(list(figures), [cells], figures))
 
 
-def _plot(delays: "DelaySnapshot", colour: str) -> str:
+def _plot(delays: DelaySnapshot, colour: str) -> str:
     """Both axes are logarithmic: each further nine of the percentile takes the same width."""
     drawing = Drawing(LEFT + WIDTH + 96, TOP + HEIGHT + 28)
     total = delays.count
@@ -65,7 +68,8 @@ def _plot(delays: "DelaySnapshot", colour: str) -> str:
         drawing.path(f"M{LEFT} {y_of(high):.1f}h{WIDTH}", fill + "99")
         look = "bold" if fill == colour else "faint"
         drawing.text(LEFT + WIDTH + 10, (y_of(low) + y_of(high)) / 2, name, look=look)
-    for ms in (LOWEST_MS, 1, 10, 50, 200, *(10**power for power in range(3, decades))):
+    limits = ACCEPTABLE_MS, BAD_MS, CRITICAL_MS
+    for ms in (LOWEST_MS, 1, *limits, *(10**power for power in range(3, decades))):
         label = f"{ms:g} ms" if ms < 1000 else f"{ms // 1000:,} s"
         drawing.text(LEFT - 8, y_of(ms), label, "end", "faint")
     for percent in (0, 50, *(100 - 10 ** (2 - nine) for nine in range(1, nines + 1))):

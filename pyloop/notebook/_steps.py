@@ -1,18 +1,18 @@
 """A trace as a story: one step for each thing that happened."""
 
-import asyncio
 import enum
 import itertools
-import os
 from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from pyloop._directories import ASYNCIO, PYLOOP
 from pyloop._phases import Phase, Queue
+from pyloop.health._histogram import BAD_MS
 from pyloop.notebook._html import AMBER, BLUE, GREEN, GREY, ORANGE, PINK, PURPLE, TEAL, count
 from pyloop.tracing import Event, Job, Mark, Outcome, Trace, Wait
 
-STALL_MS = 50  # where the "bad" band of delay begins
+STALL_MS = BAD_MS
 SHORT_STORY = 200
 
 # One lane for the main script and one for each of the six phases.
@@ -34,9 +34,6 @@ _PLAIN_NAMES = {
     "_set_result_unless_cancelled": "end of sleep",
     "_run_until_complete_cb": "end of run",
 }
-_RUNTIME = tuple(
-    os.path.dirname(path) + os.sep for path in (asyncio.__file__, os.path.dirname(__file__))
-)
 
 
 class Kind(enum.IntEnum):
@@ -181,6 +178,6 @@ def name_of(record: Event | Job) -> str:
 
 def line_of(event: Event) -> tuple[str | None, int | None]:
     """Where a callback starts or, if that is not the user's code, the line that scheduled it."""
-    if event.source_filename is None or event.source_filename.startswith(_RUNTIME):
+    if event.source_filename is None or event.source_filename.startswith((ASYNCIO, PYLOOP)):
         return event.filename, event.lineno
     return event.source_filename, event.source_lineno

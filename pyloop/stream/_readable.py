@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, Self, TypeVar
 
 from pyloop import _core
-from pyloop._pool import check_encoding
+from pyloop._data import check_encoding
 from pyloop.stream._base import HIGH_WATER_MARK, Stream
 from pyloop.stream._writable import Writable
 

@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 
 from pyloop import _core
 from pyloop._core import Promise
-from pyloop._pool import Data, to_bytes
+from pyloop._data import Data, to_bytes
 from pyloop.stream._base import HIGH_WATER_MARK, ClosedError, Stream, check_listener
 
 WriteCallback: TypeAlias = Callable[[BaseException | None], object]

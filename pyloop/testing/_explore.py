@@ -16,7 +16,7 @@ from pyloop.testing._durations import Span, Stopwatch
 from pyloop.testing._exploration import Exploration, Order
 from pyloop.testing._explored_clock import STALLED, ExploringClock
 from pyloop.testing._explored_loop import ExploredLoop
-from pyloop.testing._timeline import MAX_POINTS, TICK_NS, Chooser, Timeline
+from pyloop.testing._timeline import MAX_POINTS, TICK_NS, Chooser, Constraint, Timeline
 from pyloop.tracing import trace
 
 LONGEST_LAG_MS = 3_600_000
@@ -118,7 +118,7 @@ def _search(
     gaps: set[str] = set()
     runs = 0
     plan: list[int] | None = []
-    path: list[tuple[int, int, int]] = []
+    path: list[Constraint] = []
     while plan is not None and STALLED not in gaps:
         if runs == max_runs:
             gaps.add(f"there are more timings to try than max_runs={max_runs}")

@@ -6,13 +6,13 @@ settles what the core then does with the same times.
 
 import asyncio
 import concurrent.futures
-import math
 import threading
 import time
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from pyloop import _core
+from pyloop._asyncio.jobs import chain, copy_outcome, most_workers
 from pyloop._loop import Loop
 from pyloop._phases import QUEUES, Queue
 from pyloop._pool import thread_pool_stats
@@ -183,7 +183,7 @@ class ExploringClock(VirtualClock):
         self.loop._holds[handle] = _HOLD
 
     def add_executor_job(self, executor: object, job: ExecutorJob) -> None:
-        workers = Workers(id(executor), getattr(executor, "_max_workers", math.inf))
+        workers = Workers(id(executor), most_workers(executor))
         self._executed.add_job(job, self._use_now(), workers)
         self.loop._holds[job] = _HOLD
 
@@ -203,7 +203,7 @@ class ExploringClock(VirtualClock):
             self._deliver_when_done(job)
             return
         self.loop._holds.pop(job)
-        asyncio.futures._copy_future_state(source, future)  # type: ignore[attr-defined]
+        copy_outcome(source, future)
 
     def _await_executed(self, job: ExecutorJob) -> bool:
         with self._stopwatch.awaiting(job):
@@ -211,7 +211,7 @@ class ExploringClock(VirtualClock):
 
     def _deliver_when_done(self, job: ExecutorJob) -> None:
         self.loop._holds[job] = "ExecutorJob"
-        asyncio.futures._chain_future(*job)  # type: ignore[attr-defined]
+        chain(*job)
         job[1].add_done_callback(lambda _: self.loop._holds.pop(job, None))
 
     # Poll.

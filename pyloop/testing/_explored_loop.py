@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
+from pyloop._asyncio.jobs import default_executor
 from pyloop._loop import Loop
 from pyloop.testing._explored_clock import ExploringClock
 from pyloop.testing._reading import is_finite_time, moment_of
@@ -70,9 +71,9 @@ class ExploredLoop(VirtualLoop):
         if not self._clock.is_exploring:
             return super().run_in_executor(executor, func, *args)
         if executor is None:
-            if self._default_executor is None:
+            if default_executor(self) is None:
                 self.set_default_executor(concurrent.futures.ThreadPoolExecutor())
-            executor = self._default_executor
+            executor = default_executor(self)
         future = self.create_future()
         self._clock.add_executor_job(executor, (executor.submit(func, *args), future))
         return future

@@ -83,7 +83,7 @@ class Outside:
         if state == self._surveyed:
             return
         self._surveyed = state
-        watches = [watch for watch in watches if watch[0] != self._loop._ssock.fileno()]
+        watches = [watch for watch in watches if watch[0] != self._loop._signal_fd()]
         descriptors = {watch[0] for watch in watches}.union(self._unwatched())
         found = {fd: endpoint for fd in descriptors if (endpoint := Endpoint.of(fd))}
         self._peers = Peers(found.values())

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator
 import pytest
 
 import pyloop
-from pyloop._asyncio.bridge import cancel_all_tasks
+from pyloop._asyncio.runs import shut_down
 from pyloop._observers import Subscription
 from pyloop.health import Stall, watch
 from pyloop.testing._virtual import VirtualLoop, new_virtual_loop
@@ -167,6 +167,4 @@ def lend_loop(item: pytest.Item) -> Iterator[pyloop.Loop]:
     with contextlib.closing(_factory(settings_of(item))()) as loop:
         yield loop
         if not loop.is_closed():
-            cancel_all_tasks(loop)
-            loop.run_until_complete(loop.shutdown_asyncgens())
-            loop.run_until_complete(loop.shutdown_default_executor())
+            shut_down(loop)

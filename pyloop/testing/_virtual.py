@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any
 
+from pyloop._asyncio.jobs import default_executor
+from pyloop._asyncio.runs import any_running_loop
 from pyloop._loop import Loop
 from pyloop.testing._clock import END_OF_TIME, VirtualClock
 
@@ -46,7 +48,7 @@ class VirtualLoop(Loop):
 
     async def shutdown_default_executor(self, *args: Any, **kwargs: Any) -> None:
         # asyncio waits for a thread of its own here, under a timeout.
-        with self._clock.real_time() if self._default_executor else nullcontext():
+        with self._clock.real_time() if default_executor(self) else nullcontext():
             await super().shutdown_default_executor(*args, **kwargs)
 
     sock_accept = _noting_socket("sock_accept")
@@ -65,7 +67,7 @@ def new_virtual_loop() -> Loop:
 
 
 def _running_clock(function: str) -> VirtualClock:
-    loop = asyncio._get_running_loop()
+    loop = any_running_loop()
     if not isinstance(loop, VirtualLoop):
         raise RuntimeError(
             f"{function}() needs a running loop on virtual time: pass virtual_time=True to "
@@ -113,7 +115,7 @@ def real_time(loop: asyncio.AbstractEventLoop | None = None) -> AbstractContextM
     `loop` is the running one by default; any thread may name another. On a loop with a real clock
     this does nothing.
     """
-    if loop is None and (loop := asyncio._get_running_loop()) is None:
+    if loop is None and (loop := any_running_loop()) is None:
         raise RuntimeError("real_time() needs a running loop, or from another thread the loop")
     if not isinstance(loop, asyncio.AbstractEventLoop):
         raise TypeError(f"real_time() takes an event loop, not {loop!r}")

@@ -1,6 +1,5 @@
 """The Trace: starting, stopping and reading."""
 
-import asyncio
 import concurrent
 import contextlib
 import math
@@ -14,7 +13,8 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from pyloop import _core
-from pyloop._asyncio.bridge import AsyncioLoop
+from pyloop._asyncio.bridge import RUN_CODE
+from pyloop._directories import ASYNCIO, PYLOOP
 from pyloop._loop import Loop
 from pyloop._observers import Subscription
 from pyloop._phases import Queue
@@ -29,8 +29,8 @@ DEFAULT_LIMIT = 1_000_000
 
 # How the names of files begin whose lines are never reported as the user's.
 _HIDDEN = (
-    os.path.dirname(asyncio.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    ASYNCIO,
+    PYLOOP,
     os.path.dirname(concurrent.__file__) + os.sep,
     threading.__file__,
     contextlib.__file__,
@@ -44,9 +44,7 @@ class Trace(Assertions):
         self.limit = operator.index(limit)
         if self.limit < 1:
             raise ValueError(f"a trace's limit must be at least 1, not {limit}")
-        self._recorder = _core.open_recorder(
-            min(self.limit, sys.maxsize), _HIDDEN, AsyncioLoop._run_once.__code__
-        )
+        self._recorder = _core.open_recorder(min(self.limit, sys.maxsize), _HIDDEN, RUN_CODE)
         # The core holds on to an open recorder.
         weakref.finalize(self, self._recorder.close).atexit = False  # type: ignore[misc]
         self._records = Log(self._recorder)

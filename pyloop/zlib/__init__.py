@@ -6,7 +6,8 @@ returns a Promise. Text is encoded as UTF-8. Brotli needs the `brotli` extra.
 
 from collections.abc import Callable
 
-from pyloop._pool import Callback, Data, Job, Outcome, to_bytes
+from pyloop._data import Data, to_bytes
+from pyloop._pool import Callback, Job, Outcome
 from pyloop.zlib._codecs import (
     GZIP,
     ZLIB,
