@@ -1,8 +1,10 @@
 /* pyloop._core. Its layers only call downward:
  *
- *     io/  pool/  promise/  observe/  simulation/
- *                     loop/
- *                     base/
+ *                       simulation/
+ *                         pool/
+ *     io/    observe/    promise/
+ *               loop/
+ *               base/
  */
 #include "base/state.h"
 #include "parts.h"
@@ -10,6 +12,7 @@
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, pl_loop_exec},    {Py_mod_exec, pl_io_exec},    {Py_mod_exec, pl_simulation_exec},
     {Py_mod_exec, pl_promise_exec}, {Py_mod_exec, pl_pool_exec},  {Py_mod_exec, pl_executor_exec},
+    {Py_mod_exec, pl_spawn_exec},   {Py_mod_exec, pl_child_exec}, {Py_mod_exec, pl_hosts_exec},
     {Py_mod_exec, pl_health_exec},  {Py_mod_exec, pl_trace_exec}, PL_MODULE_GIL_SLOT{0},
 };
 

@@ -50,12 +50,17 @@ static inline size_t pl_agenda_size(const pl_agenda *agenda)
     return agenda->heap.end + agenda->lane.end - agenda->lane.first;
 }
 
-/* The items in no particular order. */
-static inline void *pl_agenda_at(const pl_agenda *agenda, size_t index)
+/* The entries, and their items, in no particular order. */
+static inline const pl_entry *pl_agenda_entry(const pl_agenda *agenda, size_t index)
 {
     return index < agenda->heap.end
-               ? agenda->heap.entries[index].item
-               : agenda->lane.entries[agenda->lane.first + index - agenda->heap.end].item;
+               ? &agenda->heap.entries[index]
+               : &agenda->lane.entries[agenda->lane.first + index - agenda->heap.end];
+}
+
+static inline void *pl_agenda_at(const pl_agenda *agenda, size_t index)
+{
+    return pl_agenda_entry(agenda, index)->item;
 }
 
 #endif

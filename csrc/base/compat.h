@@ -1,4 +1,4 @@
-/* Every Python version check, each with the release that makes it unnecessary.
+/* Every check of Python's version, and the hints that we give the compiler.
  * Include this before any system header: Python.h sets the feature macros. */
 #ifndef PL_COMPAT_H
 #define PL_COMPAT_H
@@ -28,11 +28,7 @@
 #if PY_VERSION_HEX < 0x030C0000
 #include <structmember.h>
 #define Py_T_BOOL T_BOOL
-#define Py_T_DOUBLE T_DOUBLE
 #define Py_T_INT T_INT
-#define Py_T_LONGLONG T_LONGLONG
-#define Py_T_ULONGLONG T_ULONGLONG
-#define Py_T_OBJECT_EX T_OBJECT_EX
 #define Py_T_PYSSIZET T_PYSSIZET
 #define Py_READONLY READONLY
 

@@ -1,12 +1,11 @@
 /* The poller on Linux. */
 #include "base/poller.h"
+#include "base/time.h"
 
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
-
-static const int64_t NS_PER_MS = 1000000, NS_PER_S = 1000000000;
 
 /* Process-wide by nature, and written only while a new child has a single thread. */
 static unsigned fork_count;
@@ -88,10 +87,10 @@ int pl_poller_set(pl_poller *poller, int fd, uint32_t tag, unsigned interest, bo
 int pl_poller_wait(pl_poller *poller, int64_t timeout_ns)
 {
 #ifdef SYS_epoll_pwait2
-    if (timeout_ns > 0 && timeout_ns % NS_PER_MS != 0 && !poller->is_coarse) {
+    if (timeout_ns > 0 && timeout_ns % PL_NS_PER_MS != 0 && !poller->is_coarse) {
         struct {
             int64_t seconds, nanoseconds;
-        } timeout = {timeout_ns / NS_PER_S, timeout_ns % NS_PER_S};
+        } timeout = {timeout_ns / PL_NS_PER_S, timeout_ns % PL_NS_PER_S};
         long count =
             syscall(SYS_epoll_pwait2, poller->fd, poller->events, PL_MAX_EVENTS, &timeout, NULL, 0);
         if (count >= 0 || (errno != ENOSYS && errno != EPERM)) {
@@ -100,7 +99,7 @@ int pl_poller_wait(pl_poller *poller, int64_t timeout_ns)
         poller->is_coarse = true; /* before Linux 5.11, or filtered by a sandbox */
     }
 #endif
-    int timeout_ms = timeout_ns < 0 ? -1 : (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
+    int timeout_ms = timeout_ns < 0 ? -1 : (int)((timeout_ns + PL_NS_PER_MS - 1) / PL_NS_PER_MS);
     return epoll_wait(poller->fd, poller->events, PL_MAX_EVENTS, timeout_ms);
 }
 

@@ -21,11 +21,24 @@ PyObject *pl_import(const char *module, const char *name)
     return value;
 }
 
+void *pl_class_add(PyObject *module, void *class)
+{
+    if (class != NULL && PyModule_AddType(module, class) < 0) {
+        Py_DECREF(class);
+        return NULL;
+    }
+    return class;
+}
+
+PyObject *pl_exception_add(PyObject *module, const char *name, PyObject *base, const char *doc)
+{
+    return pl_class_add(module, PyErr_NewExceptionWithDoc(name, doc, base, NULL));
+}
+
 PyTypeObject *pl_type_add(PyObject *module, PyType_Spec *spec, PyObject *base)
 {
-    PyTypeObject *type = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, base);
-    if (type == NULL || PyModule_AddType(module, type) < 0) {
-        Py_XDECREF(type);
+    PyTypeObject *type = pl_class_add(module, PyType_FromModuleAndSpec(module, spec, base));
+    if (type == NULL) {
         return NULL;
     }
     /* Set afterwards, because a spec may not ask for it on asyncio's mutable classes. Without it

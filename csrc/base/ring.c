@@ -29,3 +29,20 @@ void pl_ring_free(pl_ring *ring)
     PyMem_Free(ring->items);
     *ring = (pl_ring){0};
 }
+
+int pl_ring_traverse(const pl_ring *ring, visitproc visit, void *arg)
+{
+    for (size_t at = 0; at < ring->size; at++) {
+        Py_VISIT(pl_ring_at(ring, at));
+    }
+    return 0;
+}
+
+void pl_ring_release(pl_ring *ring)
+{
+    while (ring->size > 0) {
+        PyObject *object = pl_ring_pop(ring);
+        Py_DECREF(object);
+    }
+    pl_ring_free(ring);
+}

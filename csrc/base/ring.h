@@ -44,4 +44,19 @@ static inline void *pl_ring_pop(pl_ring *ring)
     return item;
 }
 
+/* For a ring that owns references to Python objects. A push takes a new one. */
+static inline int pl_ring_push_object(pl_ring *ring, void *object)
+{
+    if (pl_ring_push(ring, object) < 0) {
+        return -1;
+    }
+    Py_INCREF((PyObject *)object);
+    return 0;
+}
+
+int pl_ring_traverse(const pl_ring *ring, visitproc visit, void *arg);
+
+/* Drops every object, and frees the ring. */
+void pl_ring_release(pl_ring *ring);
+
 #endif

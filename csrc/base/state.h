@@ -16,7 +16,6 @@ typedef enum {
     PL_PART_EXECUTOR,
     PL_PART_POOL,
     PL_PART_PROMISE,
-    PL_PART_HEALTH,
     PL_PART_TRACE,
     PL_PART_SIMULATION,
     PL_PART_COUNT
@@ -31,6 +30,11 @@ extern PyModuleDef pl_module;
 
 /* Returns the part's zeroed struct, which holds nothing but object pointers. */
 void *pl_state_create(PyObject *module, pl_part part, size_t size);
+
+static inline void *pl_state_part(PyObject *module, pl_part part)
+{
+    return ((pl_state *)PyModule_GetState(module))->parts[part];
+}
 
 /* The state behind one of our types or a subclass of one; NULL with TypeError for any other. */
 pl_state *pl_state_of_type(PyTypeObject *type);

@@ -1,7 +1,7 @@
 /* The shortcut through asyncio's datagram transport, for IP sockets: receiving, and sending when
  * nothing is waiting to be sent. */
 #include "io/shortcut.h"
-#include "loop/clock.h"
+#include "base/time.h"
 #include "loop/watch.h"
 
 #define NAMES(X)                                                                                   \
@@ -209,15 +209,13 @@ static int datagram_traverse(datagram *self, visitproc visit, void *arg)
 
 static void datagram_dealloc(datagram *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_XDECREF(self->loop);
     Py_XDECREF(self->transport);
     Py_XDECREF(self->socket);
     Py_XDECREF(self->remote);
     Py_XDECREF(self->sender);
-    type->tp_free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyObject *datagram_new(PyTypeObject *type, PyObject *args, PyObject *keywords)

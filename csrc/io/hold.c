@@ -1,6 +1,6 @@
 #include "io/hold.h"
 #include "base/poller.h"
-#include "loop/clock.h"
+#include "base/time.h"
 
 #include <pthread.h>
 #include <signal.h>

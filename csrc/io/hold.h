@@ -31,8 +31,8 @@ void pl_hold_release(pl_hold *hold);
  * quiet. */
 bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size, size_t limit);
 
-/* Takes back all the entries. They and their data are the
- * caller's until the next append. A forked child finds them empty. */
+/* Takes back all the entries. They and their data are the caller's until the next append.
+ * A forked child finds them empty. */
 pl_held *pl_hold_take(pl_hold *hold);
 
 /* Sends as much as the socket takes, and updates the entry. */

@@ -109,11 +109,9 @@ static PyObject *io_close(pl_io *io, PyObject *unused)
 
 static void io_dealloc(pl_io *io)
 {
-    PyTypeObject *type = Py_TYPE(io);
     Py_XDECREF(io->buffer);
     pl_hold_release(io->hold);
-    type->tp_free(io);
-    Py_DECREF(type);
+    pl_object_free(io);
 }
 
 static PyType_Spec spec = {

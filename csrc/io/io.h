@@ -23,9 +23,17 @@
     X(get_extra_info)                                                                              \
     X(get_buffer)                                                                                  \
     X(getpeername)                                                                                 \
-    X(getsockname) X(_closed) X(_io_refs) X(connect) X(sock_connect) X(sock_recv) X(sock_sendall)  \
-        X(write) X(pause_writing) X(peername) X(resume_writing) X(set_exception) X(set_result)     \
-            X(setblocking) X(socket) X(sockname) X(_wrap_socket)
+    X(getsockname)                                                                                 \
+    X(_closed)                                                                                     \
+    X(_io_refs)                                                                                    \
+    X(connect)                                                                                     \
+    X(sock_connect)                                                                                \
+    X(sock_recv)                                                                                   \
+    X(sock_sendall)                                                                                \
+    X(write)                                                                                       \
+    X(pause_writing)                                                                               \
+    X(peername)                                                                                    \
+    X(resume_writing) X(set_exception) X(set_result) X(socket) X(sockname) X(_wrap_socket)
 
 typedef struct {
     PyTypeObject *io_type, *stream_type, *wait_type;
@@ -78,12 +86,6 @@ pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t co
 static inline bool pl_would_block(void)
 {
     return errno == EAGAIN || errno == EINTR;
-}
-
-static inline PyObject *pl_raise_errno(int error)
-{
-    errno = error;
-    return PyErr_SetFromErrno(PyExc_OSError);
 }
 
 int pl_stream_exec(PyObject *module, pl_io_state *state);

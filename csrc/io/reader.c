@@ -30,7 +30,7 @@ typedef struct {
 
 static reader_state *state_of(PyObject *module)
 {
-    return ((pl_state *)PyModule_GetState(module))->parts[PL_PART_READER];
+    return pl_state_part(module, PL_PART_READER);
 }
 
 /* Whether a range of those methods is still asyncio's own. Never raises. */
@@ -166,7 +166,7 @@ static PyObject *start_waiting(PyObject *module, PyObject *reader)
     reader_state *state = state_of(module);
     PyObject *obstacles[] = {state->names._buffer, state->names._eof, state->names._paused,
                              state->names._waiter};
-    for (size_t i = 0; i < sizeof obstacles / sizeof *obstacles; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(obstacles); i++) {
         int is_there = pl_attribute_is_true(reader, obstacles[i]);
         if (is_there != 0) {
             return pl_none_unless_failed(is_there);
@@ -271,7 +271,7 @@ int pl_reader_exec(PyObject *module)
 {
     static PyMethodDef feed = {"feed_data", PL_METHOD(feed_data), PL_FASTCALL_KEYWORDS, NULL};
     reader_state *state = pl_state_create(module, PL_PART_READER, sizeof *state);
-    pl_io_state *io_state = ((pl_state *)PyModule_GetState(module))->parts[PL_PART_IO];
+    pl_io_state *io_state = pl_state_part(module, PL_PART_IO);
     bool done =
         state != NULL && pl_intern(&state->names, METHODS(PL_NAME_TEXT) NAMES(PL_NAME_TEXT)) == 0 &&
         PL_SET(state->base, pl_import("asyncio", "StreamReader")) &&

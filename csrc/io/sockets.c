@@ -268,7 +268,7 @@ static PyMethodDef methods[] = {
 static PyType_Spec spec = {
     .name = "pyloop._core.SocketWait",
     .basicsize = sizeof(socket_wait),
-    .flags = PL_HANDLE_FLAGS,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){PL_HANDLE_SLOTS, {Py_tp_methods, methods}, {0}},
 };
 
@@ -285,7 +285,7 @@ static PyMethodDef functions[] = {
 
 int pl_sockets_exec(PyObject *module, pl_io_state *state)
 {
-    pl_loop_state *shared = ((pl_state *)PyModule_GetState(module))->parts[PL_PART_LOOP];
+    pl_loop_state *shared = pl_state_part(module, PL_PART_LOOP);
     state->wait_type = pl_type_add(module, &spec, (PyObject *)shared->handle_type);
     return state->wait_type == NULL ? -1 : PyModule_AddFunctions(module, functions);
 }

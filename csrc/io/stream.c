@@ -45,13 +45,10 @@ int pl_stream_report(pl_stream *stream, const char *message)
     if (pl_error_is_exit()) {
         return -1;
     }
-    PyObject *error = PyErr_GetRaisedException(), *outer = PyErr_GetHandledException();
-    PyErr_SetHandledException(error);
+    pl_except caught = pl_except_begin();
     int status = tell_loop(stream, pl_io_state_of(stream->loop)->names._report_transport_error,
-                           message, error);
-    PyErr_SetHandledException(outer);
-    Py_XDECREF(outer);
-    Py_DECREF(error);
+                           message, caught.error);
+    pl_except_end(caught);
     return status;
 }
 
@@ -169,7 +166,7 @@ int pl_stream_finish(pl_stream *stream, PyObject *error)
 
 static int run_finish(pl_handle *handle, PyObject *stream, PyObject *const *args, size_t count)
 {
-    return pl_stream_finish((pl_stream *)stream, count > 0 ? args[0] : Py_None);
+    return pl_stream_finish((pl_stream *)stream, args[0]);
 }
 
 static PyObject *target_of_finish(pl_handle *handle)

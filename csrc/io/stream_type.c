@@ -1,5 +1,5 @@
 /* SocketTransport as Python sees it, with the private names that asyncio's sendfile and TLS use. */
-#include "io/shortcut.h"
+#include "io/stream.h"
 #include "loop/watch.h"
 
 #define ENTER(stream) PL_LOCK((stream)->loop)
@@ -305,7 +305,7 @@ static int stream_traverse(pl_stream *stream, visitproc visit, void *arg)
     PyObject **fields[] = OWNED(stream);
     Py_VISIT(Py_TYPE(stream));
     Py_VISIT(stream->loop);
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(fields); i++) {
         Py_VISIT(*fields[i]);
     }
     for (int i = 0; i < PL_INHERITED_SLOTS; i++) {
@@ -317,7 +317,7 @@ static int stream_traverse(pl_stream *stream, visitproc visit, void *arg)
 static int stream_clear(pl_stream *stream)
 {
     PyObject **fields[] = OWNED(stream);
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(fields); i++) {
         Py_CLEAR(*fields[i]);
     }
     for (int i = 0; i < PL_INHERITED_SLOTS; i++) {
@@ -328,14 +328,12 @@ static int stream_clear(pl_stream *stream)
 
 static void destroy(pl_stream *stream)
 {
-    PyTypeObject *type = Py_TYPE(stream);
     PyObject_ClearWeakRefs((PyObject *)stream);
     stream_clear(stream);
     pl_outbox_clear(&stream->outbox);
     Py_DECREF(stream->io);
     Py_DECREF(stream->loop);
-    type->tp_free(stream);
-    Py_DECREF(type);
+    pl_object_free(stream);
 }
 
 static void stream_dealloc(PyObject *self)
@@ -449,7 +447,7 @@ static PyMemberDef members[] = {
 static PyType_Spec spec = {
     .name = "pyloop._core.SocketTransport",
     .basicsize = sizeof(pl_stream),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){{Py_tp_traverse, stream_traverse},
                              {Py_tp_clear, stream_clear},
                              {Py_tp_finalize, stream_finalize},

@@ -14,8 +14,8 @@
     X(_ssl_protocol)                                                                               \
     X(_transport)                                                                                  \
     X(_ssl_reading_paused)                                                                         \
-    X(_ssl_writing_paused) X(_start_shutdown) X(_state) X(_write_appdata) X(pending) X(read)       \
-        X(write)
+    X(_ssl_writing_paused)                                                                         \
+    X(_start_shutdown) X(_state) X(_write_appdata) X(pending) X(read) X(write)
 
 typedef struct {
     PyTypeObject *type;
@@ -72,16 +72,13 @@ static int fail(tls *self)
     if (!PyErr_ExceptionMatches(PyExc_Exception)) {
         return -1;
     }
-    PyObject *error = PyErr_GetRaisedException(), *outer = PyErr_GetHandledException();
-    PyErr_SetHandledException(error);
+    pl_except caught = pl_except_begin();
     PyObject *message = PyUnicode_FromString("Fatal error on SSL protocol");
-    int status =
-        message ? pl_discard(call(self, PROTOCOL, self->state->names._fatal_error, error, message))
-                : -1;
-    PyErr_SetHandledException(outer);
-    Py_XDECREF(outer);
+    int status = message ? pl_discard(call(self, PROTOCOL, self->state->names._fatal_error,
+                                           caught.error, message))
+                         : -1;
     Py_XDECREF(message);
-    Py_DECREF(error);
+    pl_except_end(caught);
     return status;
 }
 
@@ -332,11 +329,9 @@ static int tls_traverse(tls *self, visitproc visit, void *arg)
 
 static void tls_dealloc(tls *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_XDECREF(self->parts);
-    type->tp_free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyObject *tls_new(PyTypeObject *type, PyObject *parts, PyObject *keywords)

@@ -1,6 +1,6 @@
 /* Running callbacks: contexts, errors, debug mode, observers, and the drain that follows each. */
 #include "loop/dispatch.h"
-#include "loop/clock.h"
+#include "base/time.h"
 #include "loop/observer.h"
 
 static const int64_t STARVATION_CHECK_NS = 100 * PL_NS_PER_MS;
@@ -100,12 +100,10 @@ PL_COLD static int report_error(pl_handle *handle)
     if (pl_error_is_exit()) {
         return -1;
     }
-    PyObject *error = PyErr_GetRaisedException(), *outer = PyErr_GetHandledException();
-    PyErr_SetHandledException(error);
-    int status = pl_discard(report(handle, handle->loop->shared->names._report_error, error));
-    PyErr_SetHandledException(outer);
-    Py_XDECREF(outer);
-    Py_DECREF(error);
+    pl_except caught = pl_except_begin();
+    int status =
+        pl_discard(report(handle, handle->loop->shared->names._report_error, caught.error));
+    pl_except_end(caught);
     return status;
 }
 

@@ -7,8 +7,7 @@
 
 static PyObject *copy_current_context(bool *failed)
 {
-    PyObject *current = PyThreadState_Get()->context;
-    if (current == NULL || pl_context_is_empty(current)) {
+    if (pl_current_context_is_empty()) {
         return NULL;
     }
     PyObject *copy = PyContext_CopyCurrent();

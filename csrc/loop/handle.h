@@ -110,6 +110,13 @@ static inline bool pl_context_is_empty(PyObject *context)
     return PyContext_CheckExact(context) && PyContext_Type.tp_as_mapping->mp_length(context) == 0;
 }
 
+/* Whether a copy of the current context would be empty, and so need not be made. */
+static inline bool pl_current_context_is_empty(void)
+{
+    PyObject *current = PyThreadState_Get()->context;
+    return current == NULL || pl_context_is_empty(current);
+}
+
 static inline void pl_handle_track(pl_handle *handle)
 {
     if (!handle->is_tracked) {
@@ -123,8 +130,11 @@ int pl_handle_traverse(PyObject *self, visitproc visit, void *arg);
 int pl_handle_clear(PyObject *self);
 void pl_handle_dealloc(PyObject *self);
 
-#define PL_HANDLE_FLAGS                                                                            \
-    (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+static inline bool pl_is_handle(PyObject *object)
+{
+    return Py_TYPE(object)->tp_traverse == pl_handle_traverse;
+}
+
 #define PL_HANDLE_SLOTS                                                                            \
     {Py_tp_traverse, pl_handle_traverse}, {Py_tp_clear, pl_handle_clear},                          \
     {                                                                                              \

@@ -134,7 +134,7 @@ static PyGetSetDef attributes[] = {
 static PyType_Spec handle_spec = {
     .name = "pyloop._core.Handle",
     .basicsize = sizeof(pl_handle),
-    .flags = PL_HANDLE_FLAGS | Py_TPFLAGS_BASETYPE,
+    .flags = PL_INTERNAL_FLAGS | Py_TPFLAGS_BASETYPE,
     .slots = (PyType_Slot[]){PL_HANDLE_SLOTS,
                              {Py_tp_methods, methods + TIMER_METHODS},
                              {Py_tp_getset, attributes + TIMER_ATTRIBUTES},
@@ -144,7 +144,7 @@ static PyType_Spec handle_spec = {
 static PyType_Spec timer_spec = {
     .name = "pyloop._core.TimerHandle",
     .basicsize = sizeof(pl_timer),
-    .flags = PL_HANDLE_FLAGS,
+    .flags = PL_INTERNAL_FLAGS,
     .slots =
         (PyType_Slot[]){PL_HANDLE_SLOTS, {Py_tp_methods, methods}, {Py_tp_getset, attributes}, {0}},
 };

@@ -1,5 +1,5 @@
 /* The life of a loop: opening, running in a thread, closing and collection. */
-#include "loop/clock.h"
+#include "base/time.h"
 #include "loop/dispatch.h"
 #include "loop/module.h"
 #include "loop/observer.h"
@@ -108,8 +108,9 @@ static int visit_handles(pl_loop *loop, visitproc visit, void *arg)
 {
     pl_ring *rings[] = RINGS(loop);
     for (int i = 0; i < RING_COUNT; i++) {
-        for (size_t at = 0; at < rings[i]->size; at++) {
-            Py_VISIT(pl_ring_at(rings[i], at));
+        int status = pl_ring_traverse(rings[i], visit, arg);
+        if (status != 0) {
+            return status;
         }
     }
     for (size_t i = 0; i < pl_agenda_size(&loop->timers); i++) {
@@ -122,9 +123,9 @@ static int visit_handles(pl_loop *loop, visitproc visit, void *arg)
 static int append_if_referenced(PyObject *object, void *list)
 {
     pl_handle *handle = (pl_handle *)object;
-    bool is_handle = Py_TYPE(object)->tp_traverse == pl_handle_traverse;
-    return is_handle && handle->is_referenced && !handle->cancelled ? PyList_Append(list, object)
-                                                                    : 0;
+    return pl_is_handle(object) && handle->is_referenced && !handle->cancelled
+               ? PyList_Append(list, object)
+               : 0;
 }
 
 PyObject *pl_loop_waiting(pl_loop *loop, PyObject *unused)
@@ -148,8 +149,7 @@ typedef struct {
 static int append_if_selected(PyObject *object, void *arg)
 {
     selection *wanted = arg;
-    bool is_handle = Py_TYPE(object)->tp_traverse == pl_handle_traverse;
-    return is_handle && (wanted->queues >> ((pl_handle *)object)->op->queue & 1U)
+    return pl_is_handle(object) && (wanted->queues >> ((pl_handle *)object)->op->queue & 1U)
                ? PyList_Append(wanted->list, object)
                : 0;
 }

@@ -132,6 +132,9 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
 /* Returns a new asyncio.Future. */
 PyObject *pl_loop_create_future(pl_loop *loop);
 
+/* Returns a new list of the referenced handles that are waiting. It is also a method. */
+PyObject *pl_loop_waiting(pl_loop *loop, PyObject *unused);
+
 /* Gives back the memory that bursts of work left behind. */
 void pl_loop_trim(pl_loop *loop);
 

@@ -167,13 +167,11 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords
 
 static void loop_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     if (((pl_loop *)self)->state != NULL) {
         pl_loop_clear(self);
     }
-    type->tp_free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {

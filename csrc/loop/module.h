@@ -31,7 +31,7 @@ pl_unary_method pl_loop_remove_reader, pl_loop_remove_writer, pl_loop_watch_of,
 pl_positional_method pl_loop_reference_reader;
 
 /* loop.c */
-pl_unary_method pl_loop_waiting, pl_loop_drop_node_work;
+pl_unary_method pl_loop_drop_node_work;
 int pl_loop_open(pl_loop *loop, pl_state *state);
 int pl_loop_close(pl_loop *loop);
 int pl_loop_traverse(PyObject *self, visitproc visit, void *arg);

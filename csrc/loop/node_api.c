@@ -11,7 +11,7 @@ static const pl_op tick_op = {.queue = PL_QUEUE_TICK}, microtask_op = {.queue = 
 
 static pl_loop_state *shared_of(PyObject *module)
 {
-    return ((pl_state *)PyModule_GetState(module))->parts[PL_PART_LOOP];
+    return pl_state_part(module, PL_PART_LOOP);
 }
 
 /* Checks a call whose first argument is the callback, and returns the running loop. */
@@ -271,7 +271,7 @@ static PyMethodDef methods[] = {
 static PyType_Spec timeout_spec = {
     .name = "pyloop.Timeout",
     .basicsize = sizeof(pl_timeout),
-    .flags = PL_HANDLE_FLAGS,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){{Py_tp_traverse, pl_handle_traverse},
                              {Py_tp_clear, pl_handle_clear},
                              {Py_tp_dealloc, timeout_dealloc},
@@ -284,7 +284,7 @@ static PyType_Spec timeout_spec = {
 static PyType_Spec immediate_spec = {
     .name = "pyloop.Immediate",
     .basicsize = sizeof(pl_handle),
-    .flags = PL_HANDLE_FLAGS,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){PL_HANDLE_SLOTS,
                              {Py_tp_methods, methods + 1},
                              {Py_tp_doc, "What set_immediate() returns."},
@@ -324,27 +324,20 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-static PyObject *add_warning(PyObject *module, const char *name, const char *doc)
-{
-    PyObject *class = PyErr_NewExceptionWithDoc(name, doc, PyExc_RuntimeWarning, NULL);
-    if (class != NULL && PyModule_AddType(module, (PyTypeObject *)class) < 0) {
-        Py_CLEAR(class);
-    }
-    return class;
-}
-
 int pl_node_api_exec(PyObject *module, pl_loop_state *shared)
 {
     PyObject *base = (PyObject *)shared->handle_type;
     bool done =
         PL_SET(shared->timeout_type, pl_type_add(module, &timeout_spec, base)) &&
         PL_SET(shared->immediate_type, pl_type_add(module, &immediate_spec, base)) &&
-        PL_SET(shared->overflow_warning, add_warning(module, "pyloop.TimeoutOverflowWarning",
-                                                     "A delay was above 2**31 - 1 ms.")) &&
+        PL_SET(shared->overflow_warning,
+               pl_exception_add(module, "pyloop.TimeoutOverflowWarning", PyExc_RuntimeWarning,
+                                "A delay was above 2**31 - 1 ms.")) &&
         PL_SET(shared->negative_warning,
-               add_warning(module, "pyloop.TimeoutNegativeWarning", "A delay was negative.")) &&
-        PL_SET(shared->nan_warning,
-               add_warning(module, "pyloop.TimeoutNaNWarning", "A delay was NaN.")) &&
+               pl_exception_add(module, "pyloop.TimeoutNegativeWarning", PyExc_RuntimeWarning,
+                                "A delay was negative.")) &&
+        PL_SET(shared->nan_warning, pl_exception_add(module, "pyloop.TimeoutNaNWarning",
+                                                     PyExc_RuntimeWarning, "A delay was NaN.")) &&
         PL_SET(shared->warned, PySet_New(NULL));
     return done ? PyModule_AddFunctions(module, functions) : -1;
 }

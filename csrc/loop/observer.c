@@ -1,7 +1,7 @@
 /* The list of observers. A hook may remove its own observer, so each walk goes backwards,
  * rechecks its index and holds the owner meanwhile. */
 #include "loop/observer.h"
-#include "loop/clock.h"
+#include "base/time.h"
 
 static void update_is_observed(pl_loop *loop)
 {

@@ -1,5 +1,5 @@
 #include "loop/watch.h"
-#include "loop/clock.h"
+#include "base/time.h"
 #include "loop/observer.h"
 
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  *
  * Its fields are guarded by its own lock, so that any thread can read the histogram whether or not
  * a loop is attached. That lock is taken after the loop's, and no Python code runs under it. */
-#include "loop/clock.h"
+#include "base/time.h"
 #include "observe/health.h"
 #include "observe/histogram.h"
 
@@ -175,10 +175,8 @@ static PyObject *sampler_new(PyTypeObject *type, PyObject *args, PyObject *keywo
 
 static void sampler_dealloc(sampler *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     pl_histogram_close(&self->histogram);
-    type->tp_free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {

@@ -1,6 +1,6 @@
 /* The health tools' entry point, and the loop's own counters. */
 #include "observe/health.h"
-#include "loop/clock.h"
+#include "base/time.h"
 #include "loop/timeouts.h"
 #include "parts.h"
 
@@ -27,15 +27,16 @@ static PyObject *loop_times(PyObject *module, PyObject *argument)
     return Py_BuildValue("LL", idle_ns, total_ns - idle_ns);
 }
 
+static int count_one(PyObject *object, void *count)
+{
+    ++*(size_t *)count;
+    return 0;
+}
+
 static size_t count_timeouts(pl_loop *loop)
 {
     size_t count = 0;
-    for (size_t i = 0; i < pl_agenda_size(&loop->timeout_lists); i++) {
-        pl_timeout_list *list = pl_agenda_at(&loop->timeout_lists, i);
-        for (pl_timeout *timeout = list->first; timeout != NULL; timeout = timeout->next) {
-            count++;
-        }
-    }
+    pl_timeouts_traverse(loop, count_one, &count);
     return count;
 }
 

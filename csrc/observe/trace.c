@@ -5,7 +5,7 @@
 
 static pl_trace_state *shared_of(PyObject *module)
 {
-    return ((pl_state *)PyModule_GetState(module))->parts[PL_PART_TRACE];
+    return pl_state_part(module, PL_PART_TRACE);
 }
 
 static PyObject *time_or_none(int64_t ns)
@@ -87,7 +87,6 @@ static PyObject *recorder_dropped(PyObject *self, void *unused)
 
 static void recorder_dealloc(pl_recorder *recorder)
 {
-    PyTypeObject *type = Py_TYPE(recorder);
     for (Py_ssize_t i = 0; i < recorder->size; i++) {
         pl_trace_entry_clear(&recorder->entries[i]);
     }
@@ -97,8 +96,7 @@ static void recorder_dealloc(pl_recorder *recorder)
     }
     Py_XDECREF(recorder->hidden);
     Py_XDECREF(recorder->boundary);
-    type->tp_free(recorder);
-    Py_DECREF(type);
+    pl_object_free(recorder);
 }
 
 static PyObject *open_recorder(PyObject *module, PyObject *args)

@@ -2,7 +2,6 @@
  *
  * Naming a callback can run Python code, so each entry is completed before the log is touched. */
 #include "loop/clock.h"
-#include "loop/module.h"
 #include "loop/timeouts.h"
 #include "loop/timers.h"
 #include "observe/trace.h"

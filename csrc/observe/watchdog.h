@@ -11,7 +11,7 @@
 #ifndef PL_WATCHDOG_H
 #define PL_WATCHDOG_H
 
-#include "loop/clock.h"
+#include "base/time.h"
 #include "observe/health.h"
 
 #include <pthread.h>

@@ -183,8 +183,7 @@ PyObject *pl_watchdog_sample(pl_watchdog *self, PyObject *current_task)
     pthread_t sentry;
     int error = pthread_create(&sentry, NULL, pl_watchdog_stand_by, self);
     if (error != 0) {
-        errno = error;
-        return PyErr_SetFromErrno(PyExc_OSError);
+        return pl_raise_errno(error);
     }
     /* If the interpreter ends this thread at exit, the sentry is left with this reference. */
     Py_INCREF(self);

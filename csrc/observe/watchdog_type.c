@@ -91,12 +91,8 @@ static void set_threshold(pl_watchdog *self, int64_t threshold_ns)
     self->period_ns = Py_MIN(threshold_ns / SAMPLES_PER_THRESHOLD, PL_NS_PER_S);
     self->grain_ns = Py_MIN(threshold_ns / GRAINS_PER_THRESHOLD, PL_NS_PER_MS);
     self->stuck_ns = Py_MAX(threshold_ns, STUCK_NS);
-    self->cheap_clock = CLOCK_MONOTONIC;
-#ifdef CLOCK_MONOTONIC_COARSE
-    if (threshold_ns >= LEAST_COARSE_THRESHOLD_NS) {
-        self->cheap_clock = CLOCK_MONOTONIC_COARSE;
-    }
-#endif
+    self->cheap_clock =
+        threshold_ns >= LEAST_COARSE_THRESHOLD_NS ? CLOCK_MONOTONIC_COARSE : CLOCK_MONOTONIC;
 }
 
 static PyObject *watchdog_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -133,7 +129,6 @@ static int watchdog_traverse(pl_watchdog *self, visitproc visit, void *arg)
  * sampler holds a reference and outlives the sentry, so neither thread is left by now. */
 static void watchdog_dealloc(pl_watchdog *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     if (self->forks == pl_fork_count()) {
         pthread_cond_destroy(&self->sampler_wake);
@@ -146,8 +141,7 @@ static void watchdog_dealloc(pl_watchdog *self)
     Py_XDECREF(self->fresh);
     Py_DECREF(self->listener);
     Py_DECREF(self->loop);
-    type->tp_free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {

@@ -1,10 +1,11 @@
 /* Cached reads on Linux 5.12 or later. What is known of file systems holds for the whole process.
  */
 #include "pool/cached.h"
-#include "loop/clock.h"
+#include "base/time.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>

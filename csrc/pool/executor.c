@@ -1,4 +1,4 @@
-/* The executor's types and functions, as the module offers them. */
+/* The executor's types, as the module offers them. */
 #include "pool/executor.h"
 #include "parts.h"
 
@@ -8,9 +8,6 @@ int pl_executor_exec(PyObject *module)
     bool ok = shared != NULL && pl_intern(&shared->names, PL_EXECUTOR_NAMES(PL_NAME_TEXT)) == 0 &&
               PL_SET(shared->bell_type, pl_type_add(module, &pl_bell_spec, NULL)) &&
               PL_SET(shared->job_type, pl_type_add(module, &pl_executor_job_spec, NULL)) &&
-              PL_SET(shared->queue_type, pl_type_add(module, &pl_executor_queue_spec, NULL)) &&
-              PyModule_AddFunctions(module, pl_resolver_functions) == 0 &&
-              PyModule_AddFunctions(module, pl_child_functions) == 0 &&
-              PyModule_AddFunctions(module, pl_spawn_functions) == 0;
+              PL_SET(shared->queue_type, pl_type_add(module, &pl_executor_queue_spec, NULL));
     return ok ? 0 : -1;
 }

@@ -73,6 +73,5 @@ void pl_executor_job_run(pl_executor_job *job);
 pl_wakeup pl_executor_job_finish(pl_executor_job *job);
 
 extern PyType_Spec pl_bell_spec, pl_executor_job_spec, pl_executor_queue_spec;
-extern PyMethodDef pl_resolver_functions[], pl_child_functions[], pl_spawn_functions[];
 
 #endif

@@ -57,10 +57,8 @@ static PyObject *bell_close(PyObject *self, PyObject *unused)
 
 static void bell_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     await_rings((pl_bell *)self);
-    PyObject_Free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {{"close", bell_close, METH_NOARGS, NULL}, {0}};

@@ -65,11 +65,7 @@ void pl_executor_job_run(pl_executor_job *job)
 
 static int deliver(pl_handle *handle, PyObject *callback, PyObject *const *args, size_t count)
 {
-    /* Handle's descriptors can replace the callback. */
     pl_executor_state *shared = handle->loop->state->parts[PL_PART_EXECUTOR];
-    if (!Py_IS_TYPE(callback, shared->job_type)) {
-        return 0;
-    }
     pl_executor_job *job = (pl_executor_job *)callback;
     pl_executor_job_release_hold(job);
     int cancelled = is_cancelled(job);
@@ -87,10 +83,6 @@ static int deliver(pl_handle *handle, PyObject *callback, PyObject *const *args,
 
 static PyObject *delivery_target(pl_handle *handle)
 {
-    pl_executor_state *shared = handle->loop->state->parts[PL_PART_EXECUTOR];
-    if (!Py_IS_TYPE(handle->callback, shared->job_type)) {
-        return Py_NewRef(handle->callback);
-    }
     pl_executor_job *job = (pl_executor_job *)handle->callback;
     return PyObject_GetAttrString(job->future, job->error    ? "set_exception"
                                                : job->result ? "set_result"
@@ -159,7 +151,7 @@ static int job_traverse(PyObject *self, visitproc visit, void *arg)
                          job->args,
                          job->result,
                          job->error};
-    for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(owned); i++) {
         Py_VISIT(owned[i]);
     }
     return 0;
@@ -169,7 +161,6 @@ static int job_traverse(PyObject *self, visitproc visit, void *arg)
 static void job_dealloc(PyObject *self)
 {
     pl_executor_job *job = (pl_executor_job *)self;
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_XDECREF(job->function);
     Py_XDECREF(job->args);
@@ -178,8 +169,7 @@ static void job_dealloc(PyObject *self)
     Py_XDECREF(job->future);
     Py_XDECREF(job->holds);
     Py_XDECREF(job->loop);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {
@@ -201,6 +191,6 @@ static PyType_Slot slots[] = {
 PyType_Spec pl_executor_job_spec = {
     .name = "pyloop._core.ExecutorJob",
     .basicsize = sizeof(pl_executor_job),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = slots,
 };

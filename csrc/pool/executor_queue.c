@@ -48,10 +48,9 @@ static void wake_if_needed(job_queue *queue)
 
 static int push_lock_held(job_queue *queue, PyObject *item)
 {
-    if (pl_ring_push(&queue->items, item) < 0) {
+    if (pl_ring_push_object(&queue->items, item) < 0) {
         return -1;
     }
-    Py_INCREF(item);
     wake_if_needed(queue);
     return 0;
 }
@@ -213,30 +212,21 @@ static PyObject *queue_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 static int queue_traverse(job_queue *queue, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(queue));
-    for (size_t at = 0; at < queue->items.size; at++) {
-        Py_VISIT(pl_ring_at(&queue->items, at));
-    }
-    return 0;
+    return pl_ring_traverse(&queue->items, visit, arg);
 }
 
 static int queue_clear(job_queue *queue)
 {
-    while (queue->items.size > 0) {
-        PyObject *item = pl_ring_pop(&queue->items);
-        Py_DECREF(item);
-    }
+    pl_ring_release(&queue->items);
     return 0;
 }
 
 static void queue_dealloc(job_queue *queue)
 {
-    PyTypeObject *type = Py_TYPE(queue);
     PyObject_GC_UnTrack(queue);
     Py_TRASHCAN_BEGIN(queue, queue_dealloc);
     queue_clear(queue);
-    pl_ring_free(&queue->items);
-    PyObject_GC_Del(queue);
-    Py_DECREF(type);
+    pl_object_free(queue);
     Py_TRASHCAN_END;
 }
 

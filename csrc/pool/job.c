@@ -1,5 +1,5 @@
 #include "pool/job.h"
-#include "loop/clock.h"
+#include "base/time.h"
 #include "pool/threads.h"
 #include "promise/promise.h"
 
@@ -134,7 +134,6 @@ static int job_traverse(PyObject *self, visitproc visit, void *arg)
 static void job_dealloc(PyObject *self)
 {
     pl_job *job = (pl_job *)self;
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     PyObject *held[] = {
         job->subject, job->input, job->context, job->convert, job->promise,
@@ -143,13 +142,12 @@ static void job_dealloc(PyObject *self)
         Py_XDECREF(held[i]);
     }
     free(job->buffer);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 PyType_Spec pl_job_spec = {
     .name = "pyloop._core.PoolJob",
     .basicsize = sizeof(pl_job),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){{Py_tp_traverse, job_traverse}, {Py_tp_dealloc, job_dealloc}, {0}},
 };

@@ -3,7 +3,7 @@
  * libuv's callbacks only record. A job lives until libuv gives it back, even if the loop is closed
  * first: closing never waits, and leaves running jobs to a thread that does. */
 #include "pool/pool.h"
-#include "loop/clock.h"
+#include "base/time.h"
 #include "loop/observer.h"
 #include "loop/watch.h"
 #include "pool/job.h"
@@ -245,12 +245,9 @@ PyObject *pl_pool_resources(pl_loop *loop)
     PyObject *names = PyList_New(0);
     pl_pool *pool = find(loop);
     for (pl_job *job = pool ? pool->first : NULL; job != NULL && names != NULL; job = job->next) {
-        if (!job->handle->cancelled) {
-            PyObject *name = PyUnicode_FromString(job->kind->resource);
-            if (name == NULL || PyList_Append(names, name) < 0) {
-                Py_CLEAR(names);
-            }
-            Py_XDECREF(name);
+        if (!job->handle->cancelled &&
+            pl_list_append_new(names, PyUnicode_FromString(job->kind->resource)) < 0) {
+            Py_CLEAR(names);
         }
     }
     return names;
@@ -276,10 +273,7 @@ static int cancel_handles(pl_pool *pool)
     pl_ring handles = {0};
     int status = 0;
     for (pl_job *job = pool->first; job != NULL && status == 0; job = job->next) {
-        status = pl_ring_push(&handles, job->handle);
-        if (status == 0) {
-            Py_INCREF(job->handle);
-        }
+        status = pl_ring_push_object(&handles, job->handle);
     }
     while (handles.size > 0) {
         pl_handle *handle = pl_ring_pop(&handles);
@@ -399,14 +393,12 @@ static void pool_finalize(PyObject *self)
 
 static void pool_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     if (PyObject_CallFinalizerFromDealloc(self) < 0) {
         return;
     }
     PyObject_GC_UnTrack(self);
     Py_DECREF(((pl_pool *)self)->loop);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {{"close", PL_METHOD(pool_close), METH_NOARGS, NULL}, {0}};
@@ -414,7 +406,7 @@ static PyMethodDef methods[] = {{"close", PL_METHOD(pool_close), METH_NOARGS, NU
 PyType_Spec pl_pool_spec = {
     .name = "pyloop._core.Pool",
     .basicsize = sizeof(pl_pool),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){{Py_tp_traverse, pool_traverse},
                              {Py_tp_finalize, pool_finalize},
                              {Py_tp_dealloc, pool_dealloc},

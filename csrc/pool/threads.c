@@ -1,9 +1,10 @@
 /* libuv has one pool for the process, so this file's state is global by nature. */
 #include "pool/threads.h"
-#include "loop/clock.h"
+#include "base/poller.h"
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 enum { DEFAULT_SIZE = 4, MAX_SIZE = 1024, STANDARD_FDS = 3 };
 
@@ -157,8 +158,7 @@ pl_inbox *pl_inbox_open(void)
     }
     if (status < 0) {
         free(inbox);
-        errno = -status;
-        return (pl_inbox *)PyErr_SetFromErrno(PyExc_OSError);
+        return (pl_inbox *)pl_raise_errno(-status);
     }
     fixed_size = pl_threads_size();
     return inbox;

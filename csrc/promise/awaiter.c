@@ -137,7 +137,7 @@ static void dealloc(PyObject *object)
 PyType_Spec pl_awaiter_spec = {
     .name = "pyloop._core.Awaiter",
     .basicsize = sizeof(awaiter),
-    .flags = PL_HANDLE_FLAGS,
+    .flags = PL_INTERNAL_FLAGS,
     .slots = (PyType_Slot[]){{Py_tp_traverse, traverse},
                              {Py_tp_dealloc, dealloc},
                              {Py_tp_iter, PyObject_SelfIter},

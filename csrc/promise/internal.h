@@ -89,13 +89,6 @@ static inline pl_promise_part *pl_promise_part_of(pl_loop *loop)
     return (pl_promise_part *)loop->parts[PL_PART_PROMISE];
 }
 
-static inline void pl_object_free(PyObject *object)
-{
-    PyTypeObject *type = Py_TYPE(object);
-    PyObject_GC_Del(object);
-    Py_DECREF(type);
-}
-
 /* part.c */
 
 /* The last step in deallocating a promise, which has been cleared. */

@@ -29,21 +29,6 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-/* Adds a new class to the module, and passes the reference on. */
-static void *add_class(PyObject *module, void *class)
-{
-    if (class != NULL && PyModule_AddType(module, class) < 0) {
-        Py_DECREF(class);
-        return NULL;
-    }
-    return class;
-}
-
-static PyObject *add_error(PyObject *module, const char *name, const char *doc)
-{
-    return add_class(module, PyErr_NewExceptionWithDoc(name, doc, NULL, NULL));
-}
-
 int pl_promise_exec(PyObject *module)
 {
     pl_promise_state *shared = pl_state_create(module, PL_PART_PROMISE, sizeof *shared);
@@ -53,14 +38,15 @@ int pl_promise_exec(PyObject *module)
         PL_SET(shared->resolver_type, pl_type_add(module, &pl_resolver_spec, NULL)) &&
         PL_SET(shared->awaiter_type, pl_type_add(module, &pl_awaiter_spec, NULL)) &&
         PL_SET(shared->part_type, pl_type_add(module, &pl_promise_part_spec, NULL)) &&
-        PL_SET(shared->settled_type, add_class(module, PyStructSequence_NewType(&settled))) &&
-        PL_SET(shared->resolvers_type, add_class(module, PyStructSequence_NewType(&resolvers))) &&
+        PL_SET(shared->settled_type, pl_class_add(module, PyStructSequence_NewType(&settled))) &&
+        PL_SET(shared->resolvers_type,
+               pl_class_add(module, PyStructSequence_NewType(&resolvers))) &&
         PL_SET(shared->aggregate_error,
-               add_error(module, "pyloop.AggregateError",
-                         "Everything given to Promise.any() was rejected; see `errors`.")) &&
+               pl_exception_add(module, "pyloop.AggregateError", NULL,
+                                "Everything given to Promise.any() was rejected; see `errors`.")) &&
         PL_SET(shared->rejection_error,
-               add_error(module, "pyloop.RejectionError",
-                         "Raised for a `reason` that is not an exception.")) &&
+               pl_exception_add(module, "pyloop.RejectionError", NULL,
+                                "Raised for a `reason` that is not an exception.")) &&
         PL_SET(shared->cancelled_error, pl_import("asyncio", "CancelledError")) &&
         PL_SET(shared->current_task, pl_import("asyncio", "current_task")) &&
         PL_SET(shared->enter_task, pl_import("asyncio", "_enter_task")) &&

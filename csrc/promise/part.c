@@ -47,7 +47,7 @@ void pl_promise_free(pl_promise *promise)
     if (part != NULL && part->spare_count < PL_SPARE_PROMISES) {
         part->spares[part->spare_count++] = promise;
     } else {
-        pl_object_free((PyObject *)promise);
+        pl_object_free(promise);
     }
     Py_DECREF(loop);
 }
@@ -56,35 +56,21 @@ static int traverse(PyObject *self, visitproc visit, void *arg)
 {
     pl_promise_part *part = (pl_promise_part *)self;
     Py_VISIT(Py_TYPE(self));
-    for (size_t at = 0; at < part->fresh.size; at++) {
-        Py_VISIT(pl_ring_at(&part->fresh, at));
-    }
-    for (size_t at = 0; at < part->reprieved.size; at++) {
-        Py_VISIT(pl_ring_at(&part->reprieved, at));
-    }
     for (int at = 0; at < part->spare_count; at++) {
         Py_VISIT(Py_TYPE(part->spares[at]));
     }
-    return 0;
-}
-
-static void release(pl_ring *ring)
-{
-    while (ring->size > 0) {
-        PyObject *promise = pl_ring_pop(ring);
-        Py_DECREF(promise);
-    }
-    pl_ring_free(ring);
+    int status = pl_ring_traverse(&part->fresh, visit, arg);
+    return status != 0 ? status : pl_ring_traverse(&part->reprieved, visit, arg);
 }
 
 static void dealloc(PyObject *self)
 {
     PyObject_GC_UnTrack(self);
     pl_promise_part *part = (pl_promise_part *)self;
-    release(&part->fresh);
-    release(&part->reprieved);
+    pl_ring_release(&part->fresh);
+    pl_ring_release(&part->reprieved);
     while (part->spare_count > 0) {
-        pl_object_free((PyObject *)part->spares[--part->spare_count]);
+        pl_object_free(part->spares[--part->spare_count]);
     }
     pl_object_free(self);
 }
@@ -94,7 +80,7 @@ static PyMethodDef methods[] = {{"close", PL_METHOD(pl_rejections_close), METH_N
 PyType_Spec pl_promise_part_spec = {
     .name = "pyloop._core.PromisePart",
     .basicsize = sizeof(pl_promise_part),
-    .flags = PL_HANDLE_FLAGS,
+    .flags = PL_INTERNAL_FLAGS,
     .slots =
         (PyType_Slot[]){
             {Py_tp_traverse, traverse}, {Py_tp_dealloc, dealloc}, {Py_tp_methods, methods}, {0}},

@@ -103,15 +103,6 @@ static bool has_asyncio_work(pl_loop *loop)
     return false;
 }
 
-static int push(pl_ring *ring, pl_promise *promise)
-{
-    if (pl_ring_push(ring, promise) < 0) {
-        return -1;
-    }
-    Py_INCREF(promise);
-    return 0;
-}
-
 static int reprieve(pl_promise_part *waiting, pl_promise *promise)
 {
     pl_loop *loop = promise->loop;
@@ -120,7 +111,7 @@ static int reprieve(pl_promise_part *waiting, pl_promise *promise)
         pl_schedule(loop, &loop->ready, &retry_op, (PyObject *)promise, NULL, 0, NULL) < 0) {
         return -1;
     }
-    return push(&waiting->reprieved, promise);
+    return pl_ring_push_object(&waiting->reprieved, promise);
 }
 
 static int after_drain(pl_loop *loop)
@@ -154,7 +145,7 @@ int pl_rejection_track(pl_promise *promise)
     }
     loop->after_drain = after_drain;
     pl_loop_wake(loop);
-    return push(&pl_promise_part_of(loop)->fresh, promise);
+    return pl_ring_push_object(&pl_promise_part_of(loop)->fresh, promise);
 }
 
 /* Most rejections get their handler at once, and need not be kept until the drain ends. */

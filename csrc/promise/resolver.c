@@ -88,7 +88,7 @@ static PyGetSetDef getters[] = {{"__name__", (getter)get_name, NULL, NULL, NULL}
 PyType_Spec pl_resolver_spec = {
     .name = "pyloop._core.Resolver",
     .basicsize = sizeof(resolver),
-    .flags = PL_HANDLE_FLAGS | Py_TPFLAGS_HAVE_VECTORCALL,
+    .flags = PL_INTERNAL_FLAGS | Py_TPFLAGS_HAVE_VECTORCALL,
     .slots = (PyType_Slot[]){{Py_tp_traverse, traverse},
                              {Py_tp_dealloc, dealloc},
                              {Py_tp_call, PyVectorcall_Call},

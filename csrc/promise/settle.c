@@ -160,8 +160,7 @@ int pl_promise_reject_raised(pl_promise *promise)
 
 int pl_promise_capture_context(pl_promise *reaction)
 {
-    PyObject *current = PyThreadState_Get()->context;
-    bool is_empty = current == NULL || pl_context_is_empty(current);
+    bool is_empty = pl_current_context_is_empty();
     Py_XSETREF(reaction->context, is_empty ? NULL : PyContext_CopyCurrent());
     return is_empty || reaction->context != NULL ? 0 : -1;
 }

@@ -6,29 +6,15 @@
 #include "loop/watch.h"
 #include "simulation/simulation.h"
 
-/* Steals `item`, which may be NULL. */
-static int append(PyObject *list, PyObject *item)
-{
-    int status = item == NULL ? -1 : PyList_Append(list, item);
-    Py_XDECREF(item);
-    return status;
-}
-
-static const pl_entry *entry_at(const pl_agenda *agenda, size_t index)
-{
-    return index < agenda->heap.end
-               ? &agenda->heap.entries[index]
-               : &agenda->lane.entries[agenda->lane.first + index - agenda->heap.end];
-}
-
 static int add_timers(pl_loop *loop, PyObject *found)
 {
     int status = 0;
     for (size_t i = 0; status == 0 && i < pl_agenda_size(&loop->timers); i++) {
-        const pl_entry *entry = entry_at(&loop->timers, i);
+        const pl_entry *entry = pl_agenda_entry(&loop->timers, i);
         if (!((pl_handle *)entry->item)->cancelled) {
-            status = append(found, Py_BuildValue("KdO", (unsigned long long)entry->order,
-                                                 entry->time, entry->item));
+            status =
+                pl_list_append_new(found, Py_BuildValue("KdO", (unsigned long long)entry->order,
+                                                        entry->time, entry->item));
         }
     }
     return status;
@@ -38,7 +24,7 @@ static PyObject *deadlines_of(const pl_timeout_list *list)
 {
     PyObject *deadlines = PyList_New(0);
     for (pl_timeout *each = list->first; deadlines != NULL && each != NULL; each = each->next) {
-        if (append(deadlines, PyLong_FromLongLong(each->due_ns)) < 0) {
+        if (pl_list_append_new(deadlines, PyLong_FromLongLong(each->due_ns)) < 0) {
             Py_CLEAR(deadlines);
         }
     }
@@ -49,12 +35,12 @@ static int add_timeout_lists(pl_loop *loop, PyObject *found)
 {
     int status = 0;
     for (size_t i = 0; status == 0 && i < pl_agenda_size(&loop->timeout_lists); i++) {
-        const pl_entry *entry = entry_at(&loop->timeout_lists, i);
+        const pl_entry *entry = pl_agenda_entry(&loop->timeout_lists, i);
         const pl_timeout_list *list = entry->item;
         if (!list->is_retired) {
-            status = append(found, Py_BuildValue("KiLN", (unsigned long long)entry->order,
-                                                 (int)list->delay_ms, (long long)entry->time,
-                                                 deadlines_of(list)));
+            status = pl_list_append_new(
+                found, Py_BuildValue("KiLN", (unsigned long long)entry->order, (int)list->delay_ms,
+                                     (long long)entry->time, deadlines_of(list)));
         }
     }
     return status;
@@ -67,9 +53,9 @@ static int add_watches(pl_loop *loop, PyObject *found)
         for (int direction = PL_READ; status == 0 && direction <= PL_WRITE; direction++) {
             pl_handle *handle = loop->watches[fd].handles[direction];
             if (handle != NULL && !handle->cancelled) {
-                status =
-                    append(found, Py_BuildValue("iNNO", fd, PyBool_FromLong(direction == PL_READ),
-                                                PyBool_FromLong(handle->is_referenced), handle));
+                status = pl_list_append_new(
+                    found, Py_BuildValue("iNNO", fd, PyBool_FromLong(direction == PL_READ),
+                                         PyBool_FromLong(handle->is_referenced), handle));
             }
         }
     }

@@ -141,8 +141,7 @@ static PyObject *take_ready(pl_simulator *self, PyObject *unused)
 
 static pl_handle *cast_handle(pl_simulator *self, PyObject *object)
 {
-    if (Py_TYPE(object)->tp_traverse != pl_handle_traverse ||
-        ((pl_handle *)object)->loop != self->loop) {
+    if (!pl_is_handle(object) || ((pl_handle *)object)->loop != self->loop) {
         PyErr_SetString(PyExc_TypeError, "expected a handle of this loop");
         return NULL;
     }
@@ -261,11 +260,9 @@ static int simulator_traverse(PyObject *self, visitproc visit, void *arg)
 
 static void simulator_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_DECREF(((pl_simulator *)self)->loop);
-    type->tp_free(self);
-    Py_DECREF(type);
+    pl_object_free(self);
 }
 
 static PyMethodDef methods[] = {

@@ -1,6 +1,6 @@
 /* A descriptor for a child process. os.pidfd_open() is missing from interpreters that were built
  * on old systems, whatever kernel they run on. */
-#include "pool/executor.h"
+#include "parts.h"
 
 #include <sys/syscall.h>
 
@@ -20,4 +20,9 @@ static PyObject *open_process(PyObject *module, PyObject *number)
     return result;
 }
 
-PyMethodDef pl_child_functions[] = {{"open_process", open_process, METH_O, NULL}, {0}};
+static PyMethodDef functions[] = {{"open_process", open_process, METH_O, NULL}, {0}};
+
+int pl_child_exec(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions);
+}

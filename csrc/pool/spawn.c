@@ -2,10 +2,11 @@
  *
  * The child borrows our memory until it executes, so it makes nothing but system calls. It leaves
  * any failure there, which spares us a wait for the pipe that Popen learns of failure through. */
-#include "pool/executor.h"
+#include "parts.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -226,8 +227,13 @@ static PyObject *can_spawn(PyObject *module, PyObject *unused)
     return PyBool_FromLong(close_from(~0U) == 0);
 }
 
-PyMethodDef pl_spawn_functions[] = {
+static PyMethodDef functions[] = {
     {"spawn", spawn, METH_VARARGS, NULL},
     {"can_spawn", can_spawn, METH_NOARGS, NULL},
     {0},
 };
+
+int pl_spawn_exec(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions);
+}

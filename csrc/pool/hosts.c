@@ -1,6 +1,7 @@
 /* Quick looks at what an answer from the hosts file depends on. Neither sends a packet. */
-#include "loop/clock.h"
-#include "pool/executor.h"
+#include "base/time.h"
+#include "base/python.h"
+#include "parts.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -60,8 +61,13 @@ static PyObject *loopback_routes(PyObject *module, PyObject *unused)
                            (is_reachable(&v6, sizeof v6) ? 2 : 0));
 }
 
-PyMethodDef pl_resolver_functions[] = {
+static PyMethodDef functions[] = {
     {"stamp_files", PL_METHOD(stamp_files), METH_FASTCALL, NULL},
     {"loopback_routes", loopback_routes, METH_NOARGS, NULL},
     {0},
 };
+
+int pl_hosts_exec(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions);
+}
