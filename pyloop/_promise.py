@@ -5,17 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
 from pyloop._callables import check_callable
-from pyloop._core import (
-    AggregateError,
-    Promise,
-    RejectionError,
-    Resolvers,
-    Settled,
-    running_loop,
-    start_async_function,
-)
-
-__all__ = ["AggregateError", "Promise", "RejectionError", "Resolvers", "Settled", "async_function"]
+from pyloop._core import Promise, running_loop, start_async_function
 
 P = ParamSpec("P")
 T = TypeVar("T")

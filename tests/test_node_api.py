@@ -307,3 +307,14 @@ def test_wrong_types_are_named():
         pyloop.run_script(asyncio.sleep, 0)
     with pytest.raises(RuntimeError, match="from a running event loop"):
         pyloop.run_script(pyloop.run_script, int)
+
+
+def test_reused_handles_have_the_type_of_their_new_use():
+    async def main():
+        loop, kinds = asyncio.get_running_loop(), set()
+        for schedule in (set_immediate, loop.call_soon) * 3:
+            kinds.update((schedule.__name__, type(schedule(int)).__name__) for _ in range(10))
+            await asyncio.sleep(0)
+        return kinds
+
+    assert pyloop.run(main()) == {("set_immediate", "Immediate"), ("call_soon", "Handle")}

@@ -5,7 +5,7 @@ from support import ROOT
 
 PROGRAM = """
 from typing import assert_type
-from pyloop._promise import Promise, Settled, async_function
+from pyloop import Promise, Settled, async_function
 
 class Shop:
     @async_function

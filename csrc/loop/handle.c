@@ -15,10 +15,27 @@ static PyObject *copy_current_context(bool *failed)
     return copy;
 }
 
+/* These two types have one layout, so a spare of either serves for both. */
+static bool is_reusable_type(pl_loop *loop, PyTypeObject *type)
+{
+    return type == loop->shared->handle_type || type == loop->shared->immediate_type;
+}
+
+static pl_handle *take_spare(pl_loop *loop, PyTypeObject *type)
+{
+    pl_handle *handle = loop->spare_handles[--loop->spare_count];
+    PyTypeObject *previous = Py_TYPE(handle);
+    if (previous != type) {
+        Py_SET_TYPE(handle, (PyTypeObject *)Py_NewRef(type));
+        Py_DECREF(previous);
+    }
+    return handle;
+}
+
 static pl_handle *allocate(pl_loop *loop, PyTypeObject *type)
 {
-    if (type == NULL && loop->spare_count > 0) {
-        return loop->spare_handles[--loop->spare_count];
+    if (loop->spare_count > 0 && (type == NULL || is_reusable_type(loop, type))) {
+        return take_spare(loop, type ? type : loop->shared->handle_type);
     }
     pl_handle *handle = PyObject_GC_New(pl_handle, type ? type : loop->shared->handle_type);
     if (handle != NULL) {
@@ -123,8 +140,8 @@ void pl_handle_release(pl_handle *handle)
     pl_loop *loop = handle->loop;
     if (!pl_is_unshared((PyObject *)handle)) {
         pl_handle_track(handle);
-    } else if (!handle->is_tracked && !loop->closed &&
-               Py_IS_TYPE(handle, loop->shared->handle_type) && !has_weak_references(handle)) {
+    } else if (!handle->is_tracked && !loop->closed && is_reusable_type(loop, Py_TYPE(handle)) &&
+               !has_weak_references(handle)) {
         pl_handle_clear((PyObject *)handle);
         if (loop->spare_count < PL_SPARE_HANDLES && !loop->closed) {
             memset(&handle->loop, 0, sizeof *handle - offsetof(pl_handle, loop));

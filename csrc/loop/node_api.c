@@ -36,12 +36,12 @@ static PyObject *enqueue(const char *function, size_t ring_offset, const pl_op *
     return pl_none_unless_failed(pl_schedule(loop, ring, op, args[0], args + 1, count - 1, NULL));
 }
 
-static PyObject *next_tick(PyObject *module, PyObject *const *args, Py_ssize_t count)
+PL_HOT static PyObject *next_tick(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     return enqueue("next_tick", offsetof(pl_loop, ticks), &tick_op, args, count);
 }
 
-static PyObject *queue_microtask(PyObject *module, PyObject *const *args, Py_ssize_t count)
+PL_HOT static PyObject *queue_microtask(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     return enqueue("queue_microtask", offsetof(pl_loop, microtasks), &microtask_op, args, count);
 }
@@ -56,7 +56,7 @@ static PyObject *queue_close(PyObject *module, PyObject *const *args, Py_ssize_t
     return enqueue("queue_close", offsetof(pl_loop, closing), &close_op, args, count);
 }
 
-static PyObject *set_immediate(PyObject *module, PyObject *const *args, Py_ssize_t count)
+PL_HOT static PyObject *set_immediate(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     pl_loop *loop = loop_for("set_immediate", args, count);
     if (loop == NULL) {
@@ -78,7 +78,7 @@ static PyObject *set_immediate(PyObject *module, PyObject *const *args, Py_ssize
 }
 
 /* Python would show a warning once for each line; with no registry it shows it every time. */
-static int warn(PyObject *category, const char *format, PyObject *delay)
+PL_COLD static int warn(PyObject *category, const char *format, PyObject *delay)
 {
     PyFrameObject *frame = PyEval_GetFrame();
     PyCodeObject *code = frame == NULL ? NULL : PyFrame_GetCode(frame);
@@ -134,8 +134,8 @@ static int32_t parse_delay(pl_loop_state *shared, const char *function, PyObject
     return status < 0 ? -1 : 1;
 }
 
-static PyObject *set_timer(const pl_signature *signature, bool repeats, PyObject *const *args,
-                           Py_ssize_t count, PyObject *keywords)
+PL_HOT static PyObject *set_timer(const pl_signature *signature, bool repeats,
+                                  PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
     PyObject *values[2];
     if (pl_parse(signature, args, count, keywords, values) < 0) {
