@@ -97,8 +97,8 @@ bool pl_stream_hold(pl_stream *stream, const char *data, size_t size)
 {
     pl_io *io = stream->io;
     /* Writes leave in the order they were made, even to different streams. */
-    if (!is_worth_holding(stream, size) ||
-        (stream->is_holder && io->holders[io->holder_count - 1] != stream)) {
+    bool is_last = io->holder_count > 0 && io->holders[io->holder_count - 1] == stream;
+    if (!is_worth_holding(stream, size) || (stream->is_holder && !is_last)) {
         return false;
     }
     if (io->hold == NULL) {
