@@ -32,6 +32,19 @@
 #define Py_T_PYSSIZET T_PYSSIZET
 #define Py_READONLY READONLY
 
+/* Python's own crashes if it cannot allocate. These are its two halves. */
+PyAPI_FUNC(void) pl_bind_thread_state(PyThreadState *thread) __asm__("_PyThreadState_SetCurrent");
+
+static inline PyThreadState *pl_new_thread_state(PyInterpreterState *interpreter)
+{
+    PyThreadState *thread = _PyThreadState_Prealloc(interpreter);
+    if (thread != NULL) {
+        pl_bind_thread_state(thread);
+    }
+    return thread;
+}
+#define PyThreadState_New pl_new_thread_state
+
 static inline PyObject *PyErr_GetRaisedException(void)
 {
     PyObject *type, *value, *traceback;

@@ -14,6 +14,7 @@ import warnings
 import pytest
 from memory.isolated import isolated
 from memory.operations import OPERATIONS, ignore
+from support import python
 
 import pyloop
 from pyloop import Promise
@@ -181,3 +182,23 @@ def test_making_a_loop():
 
 def test_a_queue_that_cannot_grow():
     isolated(check_growing_queues)
+
+
+def test_pool_thread_may_fail_to_get_its_thread_state():
+    """With this many threads, most jobs are the first of theirs."""
+    code = """
+        import _testcapi, contextlib, time, pyloop
+
+        def main(number):
+            pyloop.queue_work(int, callback=lambda error, result: outcomes.add(type(error)))
+            _testcapi.set_nomemory(0, 1)
+            time.sleep(0.005)
+            _testcapi.remove_mem_hooks()
+
+        outcomes = set()
+        for number in range(40):
+            with contextlib.suppress(MemoryError):
+                pyloop.run_script(main, number)
+        print(outcomes <= {MemoryError, type(None)} and bool(outcomes))
+    """
+    assert python(code, env={**LEAKS_ALLOWED, "UV_THREADPOOL_SIZE": "64"}).stdout == "True\n"
