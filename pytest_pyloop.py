@@ -6,16 +6,16 @@ pyloop only once a test has asked for it.
 
 from __future__ import annotations
 
-import importlib
+import functools
 from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Iterator
-    from types import ModuleType
 
     from pyloop import Loop
+    from pyloop._pytest_plugin import Plugin
     from pyloop.tracing import Trace
 
 
@@ -40,7 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"--pyloop-max-block-ms must be at least 1, not {limit_ms}")
 
 
-def has_asked(item: pytest.Item) -> bool:
+def _has_asked(item: pytest.Item) -> bool:
     """Whether a test is to run on pyloop, by option, marker or fixture."""
     option = item.config.option
     return bool(
@@ -52,33 +52,35 @@ def has_asked(item: pytest.Item) -> bool:
     )
 
 
-def _hooks() -> ModuleType:
+@functools.cache
+def _plugin() -> Plugin:
     if int(pytest.__version__.partition(".")[0]) < 8:
         raise pytest.UsageError(f"tests on pyloop need pytest 8 or newer, not {pytest.__version__}")
-    return importlib.import_module("pyloop.testing._pytest_hooks")
+    from pyloop._pytest_plugin import Plugin
+
+    return Plugin(_has_asked)
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, object, None]:
-    if not has_asked(metafunc.definition):
+    if not _has_asked(metafunc.definition):
         yield
         return
-    hooks = _hooks()
-    hooks.settings_of(metafunc.definition)  # a bad marker is an error of collection
-    with hooks.offering_factories(metafunc.config):
+    _plugin().settings_of(metafunc.definition)  # a bad marker is an error of collection
+    with _plugin().offering_factories(metafunc.config):
         yield
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     plugins = session.config.pluginmanager
-    if any(map(has_asked, session.items)) and not plugins.is_registered(_hooks()):
-        plugins.register(_hooks())
+    if any(map(_has_asked, session.items)) and not plugins.is_registered(_plugin()):
+        plugins.register(_plugin(), "pyloop-tests")
 
 
 @pytest.fixture
 def pyloop_loop(request: pytest.FixtureRequest) -> Iterator[Loop]:
     """A new loop for a synchronous test to run. What is left on it is cancelled afterwards."""
-    yield from _hooks().lend_loop(request.node)
+    yield from _plugin().lend_loop(request.node)
 
 
 @pytest.fixture

@@ -7,10 +7,8 @@ import threading
 from collections.abc import Sequence
 
 import pyloop
-from pyloop import _launch
-from pyloop.health import _command as health
-from pyloop.tracing._program import ProgramTrace
-from pyloop.tracing._trace import DEFAULT_LIMIT, check_suffix
+from pyloop._command import health, launch, trace
+from pyloop._command.default_loop import make_default
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
@@ -21,14 +19,6 @@ def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
         description="Run a Python program on pyloop, and report what blocked the loop.",
         usage="%(prog)s [options] (PROGRAM | -m MODULE) [ARGUMENT ...]",
     )
-    run.add_argument("--trace", metavar="FILE", help="save a trace, as .json or .html, at the end")
-    run.add_argument(
-        "--limit",
-        type=int,
-        default=DEFAULT_LIMIT,
-        metavar="N",
-        help="the most entries that a thread's trace keeps (default: %(default)s)",
-    )
     run.add_argument(
         "--script",
         action="store_true",
@@ -36,6 +26,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     )
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, by name")
     run.add_argument("program", nargs=argparse.REMAINDER, help="the program and its arguments")
+    trace.add_arguments(run)
     health.add_arguments(run)
     return parser, run
 
@@ -47,25 +38,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     argv = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not argv:
         run.error("a program is required")
-    if not options.is_module and argv[0] != _launch.STDIN and not os.path.exists(argv[0]):
+    if not options.is_module and argv[0] != launch.STDIN and not os.path.exists(argv[0]):
         run.error(f"no such file: {argv[0]}")
     if options.limit < 1:
         run.error(f"--limit must be at least 1, not {options.limit}")
-    if options.trace is not None:
-        try:
-            path = check_suffix(options.trace)
-            path.open("a").close()  # better to learn now than after the run
-        except (OSError, ValueError) as error:
-            run.error(f"--trace: {error}")
-        ProgramTrace(path, options.limit).start()
 
-    _launch.make_default()
-    program = functools.partial(_launch.run_module if options.is_module else _launch.run_path, argv)
+    trace.start(options)
+    make_default()
+    program = functools.partial(launch.run_module if options.is_module else launch.run_path, argv)
     if options.script:
         program = functools.partial(pyloop.run_script, program)
     report = health.start(options)
     try:
-        failure = _launch.failure_of(program)
+        failure = launch.failure_of(program)
         # The program is not over until its threads are. This is the interpreter's own next step.
         threading._shutdown()  # type: ignore[attr-defined]
     finally:

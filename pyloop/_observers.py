@@ -1,19 +1,17 @@
 """Lets a monitor or a trace start inside a running loop, or around the run that starts one."""
 
 import threading
-from typing import TYPE_CHECKING, Protocol
+from typing import Any, Protocol
 
 from pyloop import _core
 
-if TYPE_CHECKING:
-    from pyloop._loop import Loop
 
-    class Observer(Protocol):
-        def _attach(self, loop: Loop) -> None:
-            """Begin to observe a loop that is running in this thread."""
+class Observer(Protocol):
+    def _attach(self, loop: Any) -> None:
+        """Begin to observe a Loop that is running in this thread."""
 
-        def _detach(self, loop: Loop) -> None:
-            """Stop observing it."""
+    def _detach(self, loop: Any) -> None:
+        """Stop observing it."""
 
 
 class _Waiting(threading.local):
@@ -27,9 +25,9 @@ _waiting = _Waiting()
 class Subscription:
     """Attaches an observer to the running loop or, with none, to each run in this thread."""
 
-    def __init__(self, observer: "Observer") -> None:
+    def __init__(self, observer: Observer) -> None:
         self._observer = observer
-        self._loop: Loop | None = None
+        self._loop: _core.LoopBase | None = None
         self._list: list[Subscription] | None = None
         if (loop := _core.running_loop(None)) is not None:
             self.attach(loop)
@@ -37,7 +35,7 @@ class Subscription:
             self._list = _waiting.subscriptions
             self._list.append(self)
 
-    def attach(self, loop: "Loop") -> None:
+    def attach(self, loop: _core.LoopBase) -> None:
         self._observer._attach(loop)
         self._loop = loop
 

@@ -20,7 +20,7 @@ Ts = TypeVarTuple("Ts")
 def _loop_factory(virtual_time: bool) -> Callable[[], Loop]:
     if not virtual_time:
         return Loop
-    from pyloop.testing import new_virtual_loop
+    from pyloop._virtual.loop import new_virtual_loop  # only tests pay for loading it
 
     return new_virtual_loop
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -11,6 +12,12 @@ from pyloop import _core
 def any_running_loop() -> asyncio.AbstractEventLoop | None:
     """Return the loop that this thread is running, be it a pyloop or not."""
     return asyncio._get_running_loop()
+
+
+def current_policy() -> object:
+    """Return the policy, which asyncio still consults in the versions that warn of it."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return asyncio.get_event_loop_policy()
 
 
 @contextmanager

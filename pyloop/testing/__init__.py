@@ -1,9 +1,10 @@
 """Tools for testing asynchronous code: virtual time, and a search for races."""
 
-from pyloop.testing._deadlock import DeadlockError
+from pyloop._virtual.deadlock import DeadlockError
+from pyloop._virtual.loop import new_virtual_loop
 from pyloop.testing._exploration import Exploration
 from pyloop.testing._explore import ReplayError, explore
-from pyloop.testing._virtual import advance, new_virtual_loop, real_time, settle, spend
+from pyloop.testing._steering import advance, real_time, settle, spend
 
 __all__ = [
     "DeadlockError",

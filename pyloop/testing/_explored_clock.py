@@ -16,7 +16,7 @@ from pyloop._asyncio.jobs import chain, copy_outcome, most_workers
 from pyloop._loop import Loop
 from pyloop._phases import QUEUES, Queue
 from pyloop._pool import thread_pool_stats
-from pyloop.testing._clock import END_OF_TIME, MILLISECOND, NEVER, VirtualClock
+from pyloop._virtual.clock import END_OF_TIME, MILLISECOND, NEVER, VirtualClock
 from pyloop.testing._completions import Completions, Workers
 from pyloop.testing._durations import Stopwatch
 from pyloop.testing._reading import Reading, moment_of

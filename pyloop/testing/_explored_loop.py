@@ -8,10 +8,10 @@ from typing import Any
 
 from pyloop._asyncio.jobs import default_executor
 from pyloop._loop import Loop
+from pyloop._virtual.loop import VirtualLoop
 from pyloop.testing._explored_clock import ExploringClock
 from pyloop.testing._reading import is_finite_time, moment_of
 from pyloop.testing._timeline import TICKS_PER_S
-from pyloop.testing._virtual import VirtualLoop
 
 
 class ExploredLoop(VirtualLoop):

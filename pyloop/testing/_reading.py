@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from pyloop.testing._clock import END_OF_TIME
+from pyloop._virtual.clock import END_OF_TIME
 from pyloop.testing._timeline import TICKS_PER_S, Moment, Timeline
 
 _UNFOLLOWED = "a timer or a comparison depends on arithmetic with loop.time() beyond + and -"

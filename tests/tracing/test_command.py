@@ -112,6 +112,18 @@ def test_bad_arguments_are_refused_before_the_program_runs(run, arguments, messa
     assert done.stdout == ""
 
 
+def test_a_refused_command_leaves_files_as_they_were(run, tmp_path):
+    (tmp_path / "old.json").write_text("kept")
+    run("", "--trace", "new.json", "--json", "old.json", "missing.py", status=2)
+    run("", "--trace", "old.json", "--json", "new.json", "missing.py", status=2)
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.json")} == {"old.json": "kept"}
+
+
+def test_its_messages_stay_out_of_a_stderr_that_the_program_replaced(run):
+    done = run("sys.stderr = sys.stdout; asyncio.run(main())", "--trace", "out.json", "app.py")
+    assert (done.stdout, "pyloop: Wrote" in done.stderr) == ("", True)
+
+
 SELF_PORTRAIT = b"""\
 import atexit, sys, numbers
 print(sorted(globals()), type(__builtins__), type(__loader__), __package__, bool(__spec__))

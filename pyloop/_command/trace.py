@@ -1,17 +1,18 @@
 """Tracing a whole process, for `pyloop run --trace`."""
 
+import argparse
 import atexit
 import os
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pyloop._launch import around_each_run, before_termination
+from pyloop._command.hooks import around_each_run, before_termination
+from pyloop._command.output import say, writable
 from pyloop.tracing._text import incomplete
-from pyloop.tracing._trace import Trace, write
+from pyloop.tracing._trace import DEFAULT_LIMIT, Trace, check_suffix, write
 
 NO_LOOP = (
     "The program ran no pyloop. If it chooses a loop of its own, such as uvloop, "
@@ -19,11 +20,36 @@ NO_LOOP = (
 )
 
 
-class ProgramTrace:
+def _trace_file(name: str) -> Path:
+    try:
+        return writable(check_suffix(name))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that start() reads."""
+    group = parser.add_argument_group("tracing")
+    group.add_argument(
+        "--trace",
+        type=_trace_file,
+        metavar="FILE",
+        help="save a trace, as .json or .html, at the end",
+    )
+    group.add_argument(
+        "--limit",
+        type=int,
+        default=DEFAULT_LIMIT,
+        metavar="N",
+        help="the most entries that a thread's trace keeps (default: %(default)s)",
+    )
+
+
+class _ProgramTrace:
     """Keeps a trace of each thread that runs a loop, and saves them when the process ends."""
 
     def __init__(self, path: Path, limit: int) -> None:
-        self._path = path.absolute()  # the program may change directory
+        self._path = path
         self._limit = limit
         self._process = os.getpid()
         self._thread = threading.local()
@@ -65,4 +91,10 @@ class ProgramTrace:
         write(self._path, tracks)
         notes = [f"Wrote {sum(len(trace.events) for trace in traces)} events to {self._path}."]
         notes += [incomplete(trace.dropped, trace.limit) for trace in traces if trace.dropped]
-        print("pyloop:", *notes, *([] if ran_a_loop else [NO_LOOP]), file=sys.stderr)
+        say(" ".join(["pyloop:", *notes, *([] if ran_a_loop else [NO_LOOP])]))
+
+
+def start(options: argparse.Namespace) -> None:
+    """Trace from now on, if the options ask for it."""
+    if options.trace is not None:
+        _ProgramTrace(options.trace, options.limit).start()

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from pyloop import _core
 from pyloop._loop import Loop
-from pyloop.testing._peers import Endpoint, Peers
+from pyloop._virtual.peers import Endpoint, Peers
 
 _JOB_KINDS = {"ExecutorJob", "Subprocess"}
 

@@ -4,13 +4,12 @@ import argparse
 import functools
 import json
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
-from pathlib import Path
 
-from pyloop._launch import around_each_run, before_termination
+from pyloop._command.hooks import around_each_run, before_termination
+from pyloop._command.output import say, writable
 from pyloop._observers import Subscription
 from pyloop._periods import to_ns
 from pyloop.health._delay import DelayMonitor
@@ -29,15 +28,6 @@ def _milliseconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _writable(text: str) -> Path:
-    path = Path(text).absolute()  # the program may change directory
-    try:
-        path.open("a").close()
-    except OSError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    return path
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options that start() reads."""
     group = parser.add_argument_group("health")
@@ -52,12 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="show this context variable with each stall; may be repeated",
     )
-    group.add_argument("--json", type=_writable, metavar="FILE", help="also write it as JSON")
-
-
-def _say(text: str) -> None:
-    with suppress(OSError, ValueError):  # the program may have closed stderr
-        print(text, file=sys.__stderr__, flush=True)
+    group.add_argument("--json", type=writable, metavar="FILE", help="also write it as JSON")
 
 
 def _as_json(stall: Stall) -> dict[str, object]:
@@ -103,7 +88,7 @@ class _ProgramHealth:
     def _hear(self, stall: Stall) -> None:
         self._ledger.add(stall)
         if (text := self._ledger.announcement(stall)) is not None:
-            _say(f"pyloop: {text}")
+            say(f"pyloop: {text}")
 
     def _failures(self, figures: dict[str, float]) -> list[str]:
         if any(self._limits.values()) and not self._monitors:
@@ -120,9 +105,9 @@ class _ProgramHealth:
             return 0
         delay = sum((monitor.snapshot() for monitor in self._monitors), DelaySnapshot())
         failures = self._failures(delay.summary())
-        _say(f"\n{delay.report()}\n{self._ledger.report(self._options.threshold, REPORTED_LINES)}")
+        say(f"\n{delay.report()}\n{self._ledger.report(self._options.threshold, REPORTED_LINES)}")
         for failure in failures:
-            _say(f"pyloop: failed: {failure}")
+            say(f"pyloop: failed: {failure}")
         if self._options.json is not None:
             lines = [
                 {"count": line.count, "total_ms": line.total_ms, "longest": _as_json(line.longest)}

@@ -1,77 +1,18 @@
-"""Running a program in this interpreter as `python` would, with pyloop as its default loop."""
+"""Running a program in this interpreter as `python` would."""
 
-import asyncio
 import builtins
-import functools
 import importlib.util
 import io
 import os
 import pkgutil
 import runpy
-import selectors
-import signal
 import sys
 import types
-import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from importlib import machinery
 from typing import Any
 
-from pyloop._loop import Loop
-
 STDIN = "-"
-
-
-class _SelectorLoop(Loop):
-    """Stands in for asyncio's loop class, which programs such as uvicorn ask for by name."""
-
-    def __init__(self, selector: selectors.BaseSelector | None = None) -> None:
-        super().__init__()
-        if selector is not None:
-            selector.close()
-
-
-def make_default() -> None:
-    """Make pyloop the loop that asyncio creates."""
-    for name in {"SelectorEventLoop", "EventLoop"}.intersection(dir(asyncio)):
-        setattr(asyncio, name, _SelectorLoop)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        policy: Any = type(asyncio.get_event_loop_policy())
-    policy.new_event_loop = lambda self: _SelectorLoop()
-
-
-def around_each_run(context: Callable[[], AbstractContextManager[object]]) -> None:
-    """From now on, run every loop of every thread inside a new `context()`."""
-    run_forever = Loop.run_forever
-
-    @functools.wraps(run_forever)
-    def wrapper(loop: Loop) -> None:
-        with context():
-            run_forever(loop)
-
-    Loop.run_forever = wrapper  # type: ignore[method-assign, assignment]
-
-
-def before_termination(action: Callable[[], object]) -> None:
-    """Call `action()` on SIGTERM, and then let the signal do what it would have."""
-    previous = signal.getsignal(signal.SIGTERM)
-
-    def on_terminate(number: int, frame: object) -> None:
-        signal.signal(number, previous)
-        try:
-            action()
-        finally:
-            signal.raise_signal(number)
-
-    def restore() -> None:
-        if signal.getsignal(signal.SIGTERM) is on_terminate:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    if previous != signal.SIG_IGN:
-        signal.signal(signal.SIGTERM, on_terminate)
-        # A worker that is deep in native code would not die of a signal that Python handles.
-        os.register_at_fork(after_in_child=restore)
 
 
 def _is_shadowed(name: str, directory: str) -> bool:

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from pyloop import _core
 from pyloop._loop import Loop
-from pyloop.testing._deadlock import deadlock
-from pyloop.testing._outside import Outside
+from pyloop._virtual.deadlock import deadlock
+from pyloop._virtual.outside import Outside
 
 NEVER = 2**63 - 1
 END_OF_TIME = NEVER // 2 / 1e9  # in seconds; a later timer never falls due
