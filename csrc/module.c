@@ -1,12 +1,5 @@
-/* pyloop._core. Its layers only call downward:
- *
- *                       simulation/
- *                         pool/
- *     io/    observe/    promise/
- *               loop/
- *               base/
- */
-#include "base/state.h"
+/* pyloop._core: the loop and the parts built on it. docs/architecture.md has the layers. */
+#include "loop/module.h"
 #include "parts.h"
 
 static PyModuleDef_Slot slots[] = {
@@ -16,7 +9,7 @@ static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, pl_health_exec},  {Py_mod_exec, pl_trace_exec}, PL_MODULE_GIL_SLOT{0},
 };
 
-PyModuleDef pl_module = {
+static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,      .m_name = "pyloop._core", .m_doc = "The native core of pyloop.",
     .m_size = sizeof(pl_state), .m_slots = slots,         .m_traverse = pl_state_traverse,
     .m_clear = pl_state_clear,  .m_free = pl_state_free,
@@ -24,5 +17,5 @@ PyModuleDef pl_module = {
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    return PyModuleDef_Init(&pl_module);
+    return PyModuleDef_Init(&definition);
 }

@@ -13,8 +13,6 @@ from pyloop._asyncio.runs import ctrl_c_is_waiting
 
 logger = logging.getLogger("pyloop")
 
-STARVATION_SECONDS = 1.0
-
 
 class Loop(NativeLoop):
     """An asyncio event loop that turns through Node's phases.
@@ -30,7 +28,6 @@ class Loop(NativeLoop):
         # Called by close(), for what must let go of descriptors that nobody referenced.
         self._on_close: dict[object, Callable[[], None]] = {}
         self._unfinished_task: asyncio.Task[Any] | None = None
-        self._starved_for = 0.0
 
     def close(self) -> None:
         while not self.is_running() and self._on_close:
@@ -63,22 +60,22 @@ class Loop(NativeLoop):
             self._unfinished_task = next(iter(asyncio.all_tasks(self)), None)
         return self._unfinished_task is not None
 
-    def _report_starvation(self, handle: _core.Handle, seconds: float) -> None:
-        """Hear, ten times a second, that ticks or microtasks have held the loop for so long."""
+    def _check_interrupt(self) -> None:
+        """Act on Ctrl-C, ten times a second, while ticks or microtasks hold the loop."""
         if ctrl_c_is_waiting():
             raise KeyboardInterrupt
-        is_same_drain = STARVATION_SECONDS <= self._starved_for < seconds
-        self._starved_for = seconds
-        if seconds >= STARVATION_SECONDS and not is_same_drain:
-            from pyloop._phases import QUEUES  # making its enums would slow every import
 
-            logger.warning(
-                "%ss have held the loop for %.1f s, so no timer or I/O can run; the latest is %s. "
-                "set_immediate() lets the loop turn.",
-                QUEUES[handle._queue].capitalize(),
-                seconds,
-                describe(handle._callback),
-            )
+    def _report_starvation(self, handle: _core.Handle, seconds: float) -> None:
+        """Warn, once for each drain, that ticks or microtasks have held the loop for so long."""
+        from pyloop._phases import QUEUES  # making its enums would slow every import
+
+        logger.warning(
+            "%ss have held the loop for %.1f s, so no timer or I/O can run; the latest is %s. "
+            "set_immediate() lets the loop turn.",
+            QUEUES[handle._queue].capitalize(),
+            seconds,
+            describe(handle._callback),
+        )
 
 
 def new_event_loop() -> Loop:

@@ -87,6 +87,22 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 }
 #endif
 
+/* Before 3.12 an allocation can start a collection, whose finalizers may change anything or give up
+ * the GIL. This keeps the collector off until the enclosing block ends. */
+#if PY_VERSION_HEX < 0x030C0000
+static inline void pl_resume_collector(const int *was_collecting)
+{
+    if (*was_collecting) {
+        PyGC_Enable();
+    }
+}
+
+#define PL_NO_COLLECTION_SCOPE()                                                                   \
+    int was_collecting __attribute__((cleanup(pl_resume_collector), unused)) = PyGC_Disable()
+#else
+#define PL_NO_COLLECTION_SCOPE() (void)0
+#endif
+
 /* The module slots that only newer versions know; they can be spelled out from 3.13. */
 #if PY_VERSION_HEX >= 0x030D0000
 #define PL_MODULE_GIL_SLOT {Py_mod_gil, Py_MOD_GIL_NOT_USED},

@@ -93,6 +93,20 @@ static inline PyObject *pl_or_none(void *object)
     return Py_NewRef(object != NULL ? (PyObject *)object : Py_None);
 }
 
+/* A PyGetSetDef closure that stands for a field, and that field's address in an instance. */
+#define PL_FIELD(type, name) (&(size_t){offsetof(type, name)})
+
+static inline void *pl_field_in(void *object, void *closure)
+{
+    return (char *)object + *(size_t *)closure;
+}
+
+/* A getter for an object field, NULL being None. The caller holds whatever guards it. */
+static inline PyObject *pl_field_get(void *object, void *closure)
+{
+    return pl_or_none(*(PyObject **)pl_field_in(object, closure));
+}
+
 /* Releases a call's result and returns its truth, or -1. */
 static inline int pl_truth(PyObject *result)
 {

@@ -1,6 +1,6 @@
 #include "base/state.h"
 
-void *pl_state_create(PyObject *module, pl_part part, size_t size)
+void *pl_state_create(PyObject *module, int part, size_t size)
 {
     pl_state *state = PyModule_GetState(module);
     state->parts[part] = PyMem_Calloc(1, size);
@@ -13,8 +13,16 @@ void *pl_state_create(PyObject *module, pl_part part, size_t size)
 
 pl_state *pl_state_of_type(PyTypeObject *type)
 {
-    PyObject *module = PyType_GetModuleByDef(type, &pl_module);
-    return module == NULL ? NULL : PyModule_GetState(module);
+    for (PyTypeObject *base = type; PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE);
+         base = base->tp_base) {
+        PyObject *module = ((PyHeapTypeObject *)base)->ht_module;
+        PyModuleDef *definition = module == NULL ? NULL : PyModule_GetDef(module);
+        if (definition != NULL && definition->m_traverse == pl_state_traverse) {
+            return PyModule_GetState(module);
+        }
+    }
+    PyErr_Format(PyExc_TypeError, "%s is not one of pyloop's types", type->tp_name);
+    return NULL;
 }
 
 int pl_state_traverse(PyObject *module, visitproc visit, void *arg)

@@ -7,31 +7,17 @@
 
 #include "base/compat.h"
 
-typedef enum {
-    PL_PART_LOOP,
-    PL_PART_IO,
-    PL_PART_READER,
-    PL_PART_TLS,
-    PL_PART_DATAGRAM,
-    PL_PART_EXECUTOR,
-    PL_PART_POOL,
-    PL_PART_PROMISE,
-    PL_PART_TRACE,
-    PL_PART_SIMULATION,
-    PL_PART_COUNT
-} pl_part;
+enum { PL_PART_COUNT = 12 }; /* the layers above share out the numbers below this */
 
 typedef struct {
     void *parts[PL_PART_COUNT];
     size_t sizes[PL_PART_COUNT];
 } pl_state;
 
-extern PyModuleDef pl_module;
-
 /* Returns the part's zeroed struct, which holds nothing but object pointers. */
-void *pl_state_create(PyObject *module, pl_part part, size_t size);
+void *pl_state_create(PyObject *module, int part, size_t size);
 
-static inline void *pl_state_part(PyObject *module, pl_part part)
+static inline void *pl_state_part(PyObject *module, int part)
 {
     return ((pl_state *)PyModule_GetState(module))->parts[part];
 }

@@ -1,5 +1,4 @@
 #include "io/io.h"
-#include "parts.h"
 
 /* From this size on, cutting the buffer to fit and allocating another costs less than a copy. */
 enum { HAND_OVER_SIZE = 24 * 1024 };
@@ -77,18 +76,6 @@ int pl_socket_family(pl_io_state *state, PyObject *socket)
     /* socket.socket's own property makes an enum of it, which takes longer than a system call. */
     return take_int(
         Py_TYPE(state->socket_family)->tp_descr_get(state->socket_family, socket, NULL));
-}
-
-int pl_future_settle(pl_loop *loop, PyObject *future, PyObject *value, bool is_error)
-{
-    pl_io_state *state = pl_io_state_of(loop);
-    PyObject *args[] = {future, value};
-    int is_done = pl_truth(pl_loop_call_method(loop, state->names.done, args, 1));
-    if (is_done != 0) {
-        return is_done < 0 ? -1 : 0;
-    }
-    PyObject *method = is_error ? state->names.set_exception : state->names.set_result;
-    return pl_discard(pl_loop_call_method(loop, method, args, 2));
 }
 
 pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,

@@ -4,6 +4,7 @@
 
 #include "io/hold.h"
 #include "loop/handle.h"
+#include "parts.h"
 
 #define PL_IO_NAMES(X)                                                                             \
     X(_attach)                                                                                     \
@@ -75,9 +76,6 @@ void pl_buffer_cancel(pl_io *io, PyObject *buffer);
 /* Of an exact socket.socket. The descriptor is -1 once it is closed; neither raises. */
 int pl_socket_fd(pl_io_state *state, PyObject *socket);
 int pl_socket_family(pl_io_state *state, PyObject *socket);
-
-/* Sets a future's result, or its exception if `is_error`, unless it is done. */
-int pl_future_settle(pl_loop *loop, PyObject *future, PyObject *value, bool is_error);
 
 /* For module functions, whose first argument is a loop. */
 pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,

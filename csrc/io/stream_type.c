@@ -251,7 +251,7 @@ static PyObject *get_extra(pl_stream *stream, void *unused)
 static PyObject *get_field(pl_stream *stream, void *offset)
 {
     ENTER(stream);
-    return pl_or_none(*(PyObject **)((char *)stream + *(size_t *)offset));
+    return pl_field_get(stream, offset);
 }
 
 static int set_on_drained(pl_stream *stream, PyObject *hook, void *unused)
@@ -414,20 +414,19 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-#define FIELD(name) (&(size_t){offsetof(pl_stream, name)})
-
 static PyGetSetDef attributes[] = {
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL},
     {"_sock", (getter)get_socket, NULL, NULL, NULL},
     {"_extra", (getter)get_extra, NULL, NULL, NULL},
     {"_closing", (getter)is_closing, NULL, NULL, NULL},
     {"_protocol", (getter)get_protocol, (setter)assign_protocol, NULL, NULL},
-    {"_loop", (getter)get_field, NULL, NULL, FIELD(loop)},
-    {"_server", (getter)get_field, NULL, NULL, FIELD(server)},
-    {"_context", (getter)get_field, NULL, NULL, FIELD(context)},
-    {"_error", (getter)get_field, NULL, NULL, FIELD(error)},
-    {"_empty_waiter", (getter)get_field, NULL, NULL, FIELD(empty_waiter)},
-    {"_on_drained", (getter)get_field, (setter)set_on_drained, NULL, FIELD(on_drained)},
+    {"_loop", (getter)get_field, NULL, NULL, PL_FIELD(pl_stream, loop)},
+    {"_server", (getter)get_field, NULL, NULL, PL_FIELD(pl_stream, server)},
+    {"_context", (getter)get_field, NULL, NULL, PL_FIELD(pl_stream, context)},
+    {"_error", (getter)get_field, NULL, NULL, PL_FIELD(pl_stream, error)},
+    {"_empty_waiter", (getter)get_field, NULL, NULL, PL_FIELD(pl_stream, empty_waiter)},
+    {"_on_drained", (getter)get_field, (setter)set_on_drained, NULL,
+     PL_FIELD(pl_stream, on_drained)},
     {0},
 };
 

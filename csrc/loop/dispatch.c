@@ -3,7 +3,7 @@
 #include "base/time.h"
 #include "loop/observer.h"
 
-static const int64_t STARVATION_CHECK_NS = 100 * PL_NS_PER_MS;
+static const int64_t INTERRUPT_CHECK_NS = 100 * PL_NS_PER_MS, STARVATION_NS = PL_NS_PER_S;
 
 /* For a `context` argument that is not a Context but has a run() method, as asyncio allows. */
 PL_COLD static int call_through_run(pl_loop *loop, PyObject *context, PyObject *callback,
@@ -148,21 +148,22 @@ int pl_dispatch(pl_handle *handle)
 typedef struct {
     uint64_t jobs;
     int64_t began_ns, check_ns;
+    bool was_reported;
 } drain_progress;
 
-/* Keeps a long drain interruptible, and says that it starves the loop. */
+/* Keeps a long drain interruptible, and says once that it starves the loop. */
 PL_COLD static int supervise(pl_handle *handle, drain_progress *progress)
 {
     pl_loop *loop = handle->loop;
     int64_t now_ns = pl_rough_ns();
     if (progress->began_ns == 0) {
         progress->began_ns = now_ns;
-        progress->check_ns = now_ns + STARVATION_CHECK_NS;
+        progress->check_ns = now_ns + INTERRUPT_CHECK_NS;
     }
     if (now_ns < progress->check_ns) {
         return 0;
     }
-    progress->check_ns = now_ns + STARVATION_CHECK_NS;
+    progress->check_ns = now_ns + INTERRUPT_CHECK_NS;
     if (loop->was_interrupted) {
         /* The chain that Ctrl-C was meant to end has resumed, and would block the clean-up. */
         pl_drop_all(&loop->ticks);
@@ -170,8 +171,16 @@ PL_COLD static int supervise(pl_handle *handle, drain_progress *progress)
         return 0;
     }
     /* Calling Python also lets signal handlers and other threads run. */
-    return pl_discard(report_duration(handle, loop->shared->names._report_starvation,
-                                      now_ns - progress->began_ns));
+    PyObject *self = (PyObject *)loop;
+    if (pl_discard(pl_loop_call_method(loop, loop->shared->names._check_interrupt, &self, 1)) < 0) {
+        return -1;
+    }
+    int64_t lasted_ns = now_ns - progress->began_ns;
+    if (lasted_ns < STARVATION_NS || progress->was_reported) {
+        return 0;
+    }
+    progress->was_reported = true;
+    return pl_discard(report_duration(handle, loop->shared->names._report_starvation, lasted_ns));
 }
 
 static int drain_ring(pl_loop *loop, pl_ring *ring, drain_progress *progress)

@@ -73,13 +73,13 @@ static PyObject *get_args(pl_handle *handle, void *unused)
 static PyObject *get_field(pl_handle *handle, void *offset)
 {
     PL_LOCK(handle->loop);
-    return pl_or_none(*(PyObject **)((char *)handle + *(size_t *)offset));
+    return pl_field_get(handle, offset);
 }
 
 static int set_field(pl_handle *handle, PyObject *value, void *offset)
 {
     PL_LOCK(handle->loop);
-    PyObject **field = (PyObject **)((char *)handle + *(size_t *)offset);
+    PyObject **field = pl_field_in(handle, offset);
     Py_XSETREF(*field, Py_XNewRef(value));
     return 0;
 }
@@ -100,8 +100,6 @@ static PyObject *timer_when(pl_handle *handle, void *unused)
     pl_timer *timer = (pl_timer *)handle;
     return timer->is_whole ? PyLong_FromDouble(timer->when) : PyFloat_FromDouble(timer->when);
 }
-
-#define FIELD(name) (&(size_t){offsetof(pl_handle, name)})
 
 /* TimerHandle shares these two tables, from their first entry on; Handle starts further in. */
 enum { TIMER_METHODS = 1, TIMER_ATTRIBUTES = 2 };
@@ -125,9 +123,10 @@ static PyGetSetDef attributes[] = {
     {"_cancelled", (getter)handle_cancelled, NULL, NULL, NULL},
     {"_context", (getter)handle_context, NULL, NULL, NULL},
     {"_queue", (getter)get_queue, NULL, NULL, NULL},
-    {"_loop", (getter)get_field, NULL, NULL, FIELD(loop)},
-    {"_repr", (getter)get_field, NULL, NULL, FIELD(repr)},
-    {"_source_traceback", (getter)get_field, (setter)set_field, NULL, FIELD(source_traceback)},
+    {"_loop", (getter)get_field, NULL, NULL, PL_FIELD(pl_handle, loop)},
+    {"_repr", (getter)get_field, NULL, NULL, PL_FIELD(pl_handle, repr)},
+    {"_source_traceback", (getter)get_field, (setter)set_field, NULL,
+     PL_FIELD(pl_handle, source_traceback)},
     {0},
 };
 

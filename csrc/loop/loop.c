@@ -87,6 +87,16 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
     return result;
 }
 
+bool pl_loop_abort(pl_loop *loop)
+{
+    if (loop->thread == 0 || loop->fatal_error != NULL) {
+        return false;
+    }
+    loop->fatal_error = PyErr_GetRaisedException();
+    pl_loop_wake(loop);
+    return true;
+}
+
 PL_NOINLINE void pl_loop_trim(pl_loop *loop)
 {
     pl_ring *rings[] = RINGS(loop);

@@ -16,13 +16,25 @@
 #define PL_LOOP_NAMES(X)                                                                           \
     X(Future)                                                                                      \
     X(Task)                                                                                        \
+    X(_check_interrupt)                                                                            \
     X(_holds_work)                                                                                 \
     X(_prepare_debug)                                                                              \
     X(_repr_cancelled)                                                                             \
     X(_report_error)                                                                               \
     X(_report_slow)                                                                                \
     X(_report_starvation)                                                                          \
-    X(call_at) X(call_later) X(close) X(context) X(create_task) X(loop) X(name) X(run) X(time)
+    X(call_at)                                                                                     \
+    X(call_later)                                                                                  \
+    X(close)                                                                                       \
+    X(context)                                                                                     \
+    X(create_task)                                                                                 \
+    X(done)                                                                                        \
+    X(loop)                                                                                        \
+    X(name)                                                                                        \
+    X(run)                                                                                         \
+    X(set_exception)                                                                               \
+    X(set_result)                                                                                  \
+    X(time)
 
 typedef struct {
     PyTypeObject *loop_type, *handle_type, *timer_type, *timeout_type, *immediate_type;
@@ -45,6 +57,7 @@ typedef enum {
     PL_PHASE_CLOSE,
 } pl_phase;
 
+enum { PL_PART_LOOP }; /* where pl_loop_state is in the module's state */
 enum { PL_SPARE_HANDLES = 1024 };
 
 typedef struct pl_handle pl_handle;
@@ -132,6 +145,13 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
 /* Returns a new asyncio.Future. */
 PyObject *pl_loop_create_future(pl_loop *loop);
 
+/* Sets a future's result, or its exception if `is_error`, unless it is done. */
+int pl_future_settle(pl_loop *loop, PyObject *future, PyObject *value, bool is_error);
+
+/* Ends the run, after the current callback, with the exception being raised. Returns false, and
+ * leaves it raised, if the loop is not running or another came first. */
+bool pl_loop_abort(pl_loop *loop);
+
 /* Returns a new list of the referenced handles that are waiting. It is also a method. */
 PyObject *pl_loop_waiting(pl_loop *loop, PyObject *unused);
 
@@ -176,10 +196,16 @@ static inline void pl_loop_after_batch(pl_loop *loop)
     }
 }
 
+/* Whether it is in a blocking poll, in this process, that nobody has woken yet. */
+static inline bool pl_loop_needs_waking(const pl_loop *loop)
+{
+    return loop->is_asleep && loop->poller.forks == pl_fork_count();
+}
+
 /* Ends a blocking poll. Any thread may call it. */
 static inline void pl_loop_wake(pl_loop *loop)
 {
-    if (loop->is_asleep && loop->poller.forks == pl_fork_count()) {
+    if (pl_loop_needs_waking(loop)) {
         loop->is_asleep = false;
         pl_poller_wake(&loop->poller);
     }

@@ -2,7 +2,6 @@
  * writes under its own private names. */
 #include "loop/clock.h"
 #include "loop/module.h"
-#include "parts.h"
 
 static PyObject *loop_time(pl_loop *loop, PyObject *unused)
 {
@@ -50,11 +49,9 @@ static PyObject *abort_run(pl_loop *loop, PyObject *error)
     if (!PyExceptionInstance_Check(error)) {
         return PyErr_Format(PyExc_TypeError, "expected an exception, got %R", error);
     }
-    bool is_first = loop->thread != 0 && loop->fatal_error == NULL;
-    if (is_first) {
-        loop->fatal_error = Py_NewRef(error);
-        pl_loop_wake(loop);
-    }
+    PyErr_SetRaisedException(Py_NewRef(error));
+    bool is_first = pl_loop_abort(loop);
+    PyErr_Clear();
     return PyBool_FromLong(is_first);
 }
 
@@ -72,7 +69,7 @@ static int set_flag(pl_loop *loop, PyObject *value, void *offset)
     int truth = truth_of(value);
     PL_LOCK(loop);
     if (truth >= 0) {
-        *(bool *)((char *)loop + *(size_t *)offset) = truth;
+        *(bool *)pl_field_in(loop, offset) = truth;
     }
     return truth < 0 ? -1 : 0;
 }
@@ -211,12 +208,10 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-#define FIELD(name) (&(size_t){offsetof(pl_loop, name)})
-
 static PyGetSetDef attributes[] = {
     {"_closed", (getter)is_closed, (setter)set_closed, NULL, NULL},
-    {"_debug", (getter)get_debug, (setter)set_flag, NULL, FIELD(debug)},
-    {"_stopping", (getter)is_stopping, (setter)set_flag, NULL, FIELD(stopping)},
+    {"_debug", (getter)get_debug, (setter)set_flag, NULL, PL_FIELD(pl_loop, debug)},
+    {"_stopping", (getter)is_stopping, (setter)set_flag, NULL, PL_FIELD(pl_loop, stopping)},
     {"_task_factory", (getter)get_task_factory, (setter)set_task_factory, NULL, NULL},
     {"_current_handle", (getter)get_current_handle, (setter)ignore, NULL, NULL},
     {"_phase", (getter)get_phase, NULL, NULL, NULL},

@@ -1,4 +1,4 @@
-/* What the loop's files give to the Loop type and the module. Nothing outside loop/ needs it. */
+/* What the loop's files give to the Loop type and the module. No part needs it. */
 #ifndef PL_LOOP_MODULE_H
 #define PL_LOOP_MODULE_H
 
@@ -37,6 +37,7 @@ int pl_loop_close(pl_loop *loop);
 int pl_loop_traverse(PyObject *self, visitproc visit, void *arg);
 int pl_loop_clear(PyObject *self);
 
+int pl_loop_exec(PyObject *module);
 int pl_handle_types_exec(PyObject *module, pl_loop_state *shared);
 int pl_node_api_exec(PyObject *module, pl_loop_state *shared);
 

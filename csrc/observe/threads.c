@@ -38,12 +38,8 @@ void pl_while_threads_halt(void (*body)(void *), void *argument)
 #else
 void pl_while_threads_halt(void (*body)(void *), void *argument)
 {
-    /* On 3.11 an allocation can start a collection, whose finalizers could give up the GIL. */
-    int was_collecting = PyGC_Disable();
+    PL_NO_COLLECTION_SCOPE();
     body(argument);
-    if (was_collecting) {
-        PyGC_Enable();
-    }
 }
 #endif
 

@@ -87,9 +87,7 @@ static PyObject *describe_stretch(pl_moment from, pl_moment to, int64_t drain_ns
 
 static void handle_error(pl_watchdog *self)
 {
-    if (pl_error_is_exit() && self->loop->fatal_error == NULL) {
-        self->loop->fatal_error = PyErr_GetRaisedException();
-    } else {
+    if (!pl_error_is_exit() || !pl_loop_abort(self->loop)) {
         PyErr_WriteUnraisable(self->listener);
     }
 }

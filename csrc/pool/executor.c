@@ -1,6 +1,5 @@
 /* The executor's types, as the module offers them. */
 #include "pool/executor.h"
-#include "parts.h"
 
 int pl_executor_exec(PyObject *module)
 {

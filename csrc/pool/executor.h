@@ -9,6 +9,7 @@
 #define PL_EXECUTOR_H
 
 #include "loop/loop.h"
+#include "parts.h"
 
 #include <pthread.h>
 

@@ -1,13 +1,19 @@
 /* Waking a loop without the GIL, and without racing the close of its descriptors. */
 #include "pool/executor.h"
 
+/* A bell from before a fork may be held by threads that will never let go. */
+static bool is_usable(const pl_bell *bell)
+{
+    return bell != NULL && bell->forks == pl_fork_count();
+}
+
 int pl_bell_install(pl_loop *loop, pl_executor_state *shared)
 {
     if (pl_loop_check_open(loop) < 0) {
         return -1;
     }
     pl_bell *bell = (pl_bell *)loop->parts[PL_PART_EXECUTOR];
-    if (bell != NULL && bell->forks == pl_fork_count()) {
+    if (is_usable(bell)) {
         return 0;
     }
     bell = PyObject_New(pl_bell, shared->bell_type);
@@ -23,8 +29,8 @@ int pl_bell_install(pl_loop *loop, pl_executor_state *shared)
 pl_wakeup pl_wakeup_claim(pl_loop *loop)
 {
     pl_bell *bell = (pl_bell *)loop->parts[PL_PART_EXECUTOR];
-    if (loop->is_asleep && loop->poller.forks == pl_fork_count() && bell != NULL &&
-        bell->forks == pl_fork_count() && pthread_rwlock_tryrdlock(&bell->ringing) == 0) {
+    if (pl_loop_needs_waking(loop) && is_usable(bell) &&
+        pthread_rwlock_tryrdlock(&bell->ringing) == 0) {
         loop->is_asleep = false;
         return (pl_wakeup){bell, &loop->poller};
     }
@@ -43,7 +49,7 @@ void pl_wakeup_ring(pl_wakeup *wakeup)
 
 static void await_rings(pl_bell *bell)
 {
-    if (bell->forks == pl_fork_count()) { /* a parent's threads will never finish theirs */
+    if (is_usable(bell)) {
         pthread_rwlock_wrlock(&bell->ringing);
         pthread_rwlock_unlock(&bell->ringing);
     }

@@ -5,6 +5,7 @@
 #define PL_JOB_H
 
 #include "loop/handle.h"
+#include "parts.h"
 
 #include <uv.h>
 

@@ -1,6 +1,5 @@
 /* The thread pool's functions. Those that submit a job begin with the same three arguments: the
  * public function that users called, their callback or None, and a converter or None. */
-#include "parts.h"
 #include "pool/job.h"
 #include "pool/pool.h"
 #include "pool/threads.h"

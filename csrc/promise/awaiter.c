@@ -11,12 +11,7 @@ typedef struct {
 
 static int wake_task(pl_promise *waker, pl_promise *source, PyObject *future)
 {
-    pl_loop *loop = waker->loop;
-    pl_promise_state *shared = pl_promise_shared(loop);
-    PyObject *args[] = {future, Py_None};
-    int is_done = pl_truth(pl_loop_call_method(loop, shared->names.done, args, 1));
-    return is_done != 0 ? Py_MIN(is_done, 0)
-                        : pl_discard(pl_loop_call_method(loop, shared->names.set_result, args, 2));
+    return pl_future_settle(waker->loop, future, Py_None, false);
 }
 
 static PyObject *future_for_task(awaiter *self)

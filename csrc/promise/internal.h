@@ -7,13 +7,13 @@
 #define PL_PROMISE_INTERNAL_H
 
 #include "loop/handle.h"
+#include "parts.h"
 #include "promise/promise.h"
 
 #define PL_PROMISE_NAMES(X)                                                                        \
     X(_asyncio_future_blocking)                                                                    \
     X(add_done_callback)                                                                           \
     X(call_exception_handler)                                                                      \
-    X(done)                                                                                        \
     X(errors)                                                                                      \
     X(fulfilled)                                                                                   \
     X(get_loop)                                                                                    \
@@ -21,7 +21,6 @@
     X(reason)                                                                                      \
     X(rejected)                                                                                    \
     X(result)                                                                                      \
-    X(set_result)                                                                                  \
     X(then)                                                                                        \
     X(throw)
 

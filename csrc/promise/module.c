@@ -1,5 +1,4 @@
 /* The promise part's types and imports. */
-#include "parts.h"
 #include "promise/internal.h"
 
 static PyStructSequence_Field settled_fields[] = {

@@ -1,7 +1,4 @@
-/* Lists of what a loop is waiting for.
- *
- * Before Python 3.12, making a container can run a finalizer, which may change the loop. So each
- * list is built with the collector off. */
+/* Lists of what a loop is waiting for. */
 #include "loop/timeouts.h"
 #include "loop/watch.h"
 #include "simulation/simulation.h"
@@ -65,13 +62,10 @@ static int add_watches(pl_loop *loop, PyObject *found)
 static PyObject *build(pl_simulator *self, int (*add)(pl_loop *, PyObject *))
 {
     PL_LOCK(self->loop);
-    int was_collecting = PyGC_Disable();
+    PL_NO_COLLECTION_SCOPE();
     PyObject *found = PyList_New(0);
     if (found != NULL && add(self->loop, found) < 0) {
         Py_CLEAR(found);
-    }
-    if (was_collecting) {
-        PyGC_Enable();
     }
     return found;
 }

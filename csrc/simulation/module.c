@@ -3,7 +3,6 @@
 #include "loop/timeouts.h"
 #include "loop/timers.h"
 #include "loop/watch.h"
-#include "parts.h"
 #include "pool/job.h"
 #include "pool/pool.h"
 #include "simulation/simulation.h"
@@ -48,12 +47,8 @@ static int before_timeouts(pl_loop *loop)
 /* An observer cannot raise, so an error ends the run after the current callback. */
 static void relay(pl_simulator *self, PyObject *method, pl_handle *handle)
 {
-    if (tell(self, method, (PyObject *)handle) < 0) {
-        PyObject *error = PyErr_GetRaisedException();
-        if (self->loop->fatal_error == NULL) {
-            self->loop->fatal_error = Py_NewRef(error);
-        }
-        Py_DECREF(error);
+    if (tell(self, method, (PyObject *)handle) < 0 && !pl_loop_abort(self->loop)) {
+        PyErr_Clear();
     }
 }
 

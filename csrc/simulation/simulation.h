@@ -6,6 +6,7 @@
 
 #include "loop/observer.h"
 #include "loop/simulation.h"
+#include "parts.h"
 
 #define PL_SIMULATION_NAMES(X)                                                                     \
     X(_on_begin)                                                                                   \

@@ -350,6 +350,15 @@ def test_starvation_warns_once_with_no_set_up(caplog):
     assert order == ["ticks", "immediate"]
 
 
+def test_each_starving_drain_warns(caplog):
+    def main():
+        for seconds in (1.05, 1.2):
+            pyloop.set_immediate(pyloop.next_tick, pyloop.next_tick, time.sleep, seconds)
+
+    pyloop.run_script(main)
+    assert ["Ticks have held the loop" in record.message for record in caplog.records] == [True] * 2
+
+
 def test_a_sample_at_an_instruction_with_no_line_takes_the_line_before():
     def spin():
         for item in itertools.repeat(0, 20_000_000):
