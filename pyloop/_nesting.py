@@ -6,19 +6,12 @@ stands still meanwhile, as it does during any cell that computes.
 
 import asyncio
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from pyloop._asyncio.runs import any_running_loop, set_aside
-
-
-def ipython_shell() -> Any:
-    """Return the IPython shell that this process runs, or None. IPython is never imported."""
-    get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
-    return None if get_ipython is None else get_ipython()
+from pyloop._ipython import ipython_shell
 
 
 def _is_kernels(loop: asyncio.AbstractEventLoop) -> bool:

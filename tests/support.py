@@ -46,3 +46,13 @@ def tls_contexts():
         client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         client.load_verify_locations(f"{directory}/cert")
     return server, client
+
+
+def snapshot_of(delays_ns):
+    """Return the DelaySnapshot of these delays, as the core counts them."""
+    from pyloop import _core, health
+
+    sampler = _core.DelaySampler(1_000_000, False)
+    for delay_ns in delays_ns:
+        sampler.record(delay_ns)
+    return health.DelaySnapshot(sampler.buckets(False))

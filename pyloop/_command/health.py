@@ -15,8 +15,8 @@ from pyloop._periods import to_ns
 from pyloop.health._delay import DelayMonitor
 from pyloop.health._histogram import DelaySnapshot
 from pyloop.health._ledger import Ledger
+from pyloop.health._lookout import Lookout
 from pyloop.health._stall import Stall
-from pyloop.health._watch import Lookout
 
 REPORTED_LINES = 10
 

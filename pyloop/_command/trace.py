@@ -11,8 +11,9 @@ from pathlib import Path
 
 from pyloop._command.hooks import around_each_run, before_termination
 from pyloop._command.output import say, writable
-from pyloop.tracing._text import incomplete
-from pyloop.tracing._trace import DEFAULT_LIMIT, Trace, check_suffix, write
+from pyloop.tracing._contents import Track
+from pyloop.tracing._saving import writer_for
+from pyloop.tracing._trace import DEFAULT_LIMIT, Trace
 
 NO_LOOP = (
     "The program ran no pyloop. If it chooses a loop of its own, such as uvloop, "
@@ -22,9 +23,10 @@ NO_LOOP = (
 
 def _trace_file(name: str) -> Path:
     try:
-        return writable(check_suffix(name))
+        writer_for(Path(name))
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+    return writable(name)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +52,7 @@ class _ProgramTrace:
 
     def __init__(self, path: Path, limit: int) -> None:
         self._path = path
+        self._write = writer_for(path)  # now, before the program's modules can hide what it needs
         self._limit = limit
         self._process = os.getpid()
         self._thread = threading.local()
@@ -86,11 +89,11 @@ class _ProgramTrace:
         if not ran_a_loop:
             self._join()
         self._stop()
-        tracks = list(self._tracks)
-        traces = [trace for _, _, trace in tracks]
-        write(self._path, tracks)
-        notes = [f"Wrote {sum(len(trace.events) for trace in traces)} events to {self._path}."]
-        notes += [incomplete(trace.dropped, trace.limit) for trace in traces if trace.dropped]
+        tracks = [Track(name, start, each._contents()) for name, start, each in list(self._tracks)]
+        self._write(self._path, tracks)
+        events = sum(track.contents.event_count for track in tracks)
+        notes = [f"Wrote {events} events to {self._path}."]
+        notes += [track.contents.warning for track in tracks if track.contents.dropped]
         say(" ".join(["pyloop:", *notes, *([] if ran_a_loop else [NO_LOOP])]))
 
 

@@ -30,7 +30,7 @@ class DelayMonitor(DelayStatistics):
         with self._switching:
             if self._subscription is not None:
                 return False
-            self._subscription = subscribe(self._sampler, stacklevel=2)
+            self._subscription = subscribe(self._sampler)
             return True
 
     def disable(self) -> bool:

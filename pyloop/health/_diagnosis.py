@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextvars import Context, ContextVar
 from typing import Any, NamedTuple
 
+from pyloop._callables import qualified_name
 from pyloop._phases import PHASES, Phase
 from pyloop.health import _frames
 from pyloop.health._stall import Cause, Stall
@@ -90,7 +91,6 @@ def diagnose(stretch: Stretch, variables: Variables) -> Stall:
     place = _frames.own_frame(sample.frames) or _frames.definition(target)
     task = sample.task or getattr(culprit.callback, "__self__", None)
     context = sample.context if sample.context is not None else culprit.context
-    name = getattr(target, "__qualname__", type(target).__qualname__)
     return Stall(
         duration_ms=stretch.duration_ns / 1e6,
         cause=_cause(stretch, weighted),
@@ -100,7 +100,7 @@ def diagnose(stretch: Stretch, variables: Variables) -> Stall:
         approximate=sample.is_late or not sample.frames,
         stack=_frames.summarize(sample.frames),
         phase=PHASES[culprit.phase],
-        callback=None if target is None else str(name),
+        callback=None if target is None else qualified_name(target),
         callbacks=stretch.callbacks if stretch.culprit is None else 1,
         task=task.get_name() if isinstance(task, asyncio.Task) else None,
         context=chosen_values(context if isinstance(context, Context) else None, variables),

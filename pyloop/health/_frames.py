@@ -1,12 +1,12 @@
 """Telling the user's own code from everything around it."""
 
-import functools
 import os
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 from traceback import FrameSummary, StackSummary
 from types import CodeType
 
+from pyloop._callables import without_partials
 from pyloop._directories import PYLOOP
 from pyloop._loop import Loop
 
@@ -51,8 +51,7 @@ def summarize(frames: Sequence[Frame]) -> StackSummary:
 
 def unwrap(callback: object) -> object:
     """Return the function or coroutine that a callback runs."""
-    while isinstance(callback, functools.partial):
-        callback = callback.func
+    callback = without_partials(callback)
     get_coro = getattr(getattr(callback, "__self__", None), "get_coro", None)
     return callback if get_coro is None else get_coro()
 

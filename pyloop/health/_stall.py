@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from traceback import StackSummary
 
 from pyloop._phases import Phase
+from pyloop._words import count
 
 
 class Cause(enum.StrEnum):
@@ -25,10 +26,6 @@ _PHRASES = {
     Cause.STARVATION: "a chain of ticks or microtasks",
     Cause.FLOOD: "a flood of small callbacks",
 }
-
-
-def format_place(filename: str | None, lineno: int | None, function: str | None) -> str:
-    return f"{filename}:{lineno} in {function}" if filename else function or "an unknown place"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,8 +53,13 @@ class Stall:
     gc_ms: float
     started_at: float
 
+    def _place(self) -> str:
+        function = self.function or self.callback
+        if self.filename:
+            return f"{self.filename}:{self.lineno} in {function}"
+        return function or "an unknown place"
+
     def __str__(self) -> str:
-        place = format_place(self.filename, self.lineno, self.function or self.callback)
         details = [f"{self.phase} phase"]
         if self.task is not None:
             details.append(f"task {self.task!r}")
@@ -66,7 +68,7 @@ class Stall:
         details += [f"{name}={value!r}" for name, value in self.context.items()]
         return (
             f"Event loop blocked for {self.duration_ms:.0f} ms by {_PHRASES[self.cause]} "
-            f"{'near' if self.approximate else 'at'} {place} ({', '.join(details)})"
+            f"{'near' if self.approximate else 'at'} {self._place()} ({', '.join(details)})"
         )
 
     def format(self) -> str:
@@ -84,8 +86,7 @@ class BlockingLine:
 
     def __str__(self) -> str:
         stall = self.longest
-        place = format_place(stall.filename, stall.lineno, stall.function or stall.callback)
         return (
-            f"{self.total_ms:8.0f} ms in {self.count} stall{'s' * (self.count != 1)}, "
-            f"longest {stall.duration_ms:.0f} ms ({stall.cause}): {place}"
+            f"{self.total_ms:8.0f} ms in {count(self.count, 'stall')}, "
+            f"longest {stall.duration_ms:.0f} ms ({stall.cause}): {stall._place()}"
         )

@@ -2,27 +2,27 @@
 
 import asyncio
 import builtins
-import contextvars
 import functools
 import inspect
 import io
 import sys
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
+from pyloop._asyncio.eager import start_at_once
 from pyloop.tracing import mark
 
 
 def as_script(code: CodeType, *namespaces: dict[str, Any]) -> Callable[[], None]:
-    """Return a function that runs a cell. One that awaits goes on as a task."""
+    """Return a function that runs a cell. From its first await, it goes on as a task."""
 
     def cell() -> None:
         result = eval(code, *namespaces)
         if code.co_flags & inspect.CO_COROUTINE:
             result.__qualname__ = "cell"
-            _start_at_once(result).add_done_callback(end_of_cell)
+            start_at_once(result, "cell").add_done_callback(end_of_cell)
 
     return cell
 
@@ -31,26 +31,6 @@ def end_of_cell(task: asyncio.Task[None]) -> None:
     """Raise the cell's exception, which ends the run."""
     if not task.cancelled():
         task.result()
-
-
-def _start_at_once(coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    """Take the task's first step now, so that all before the first await is the main script."""
-    loop: Any = asyncio.get_running_loop()
-    if sys.version_info >= (3, 12):
-        return asyncio.Task(coroutine, loop=loop, name="cell", eager_start=True)
-    else:
-        first_steps: list[Callable[[], None]] = []
-
-        def keep(step: Callable[[], None], context: contextvars.Context) -> None:
-            first_steps.append(lambda: context.run(step))
-
-        loop.call_soon = keep
-        try:
-            task = asyncio.Task(coroutine, loop=loop, name="cell")
-        finally:
-            del loop.call_soon
-        first_steps[0]()
-        return task
 
 
 @contextmanager

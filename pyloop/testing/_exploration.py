@@ -5,15 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from pyloop.testing._orders import Order, races_among
 from pyloop.tracing import UnknownLabelError
-
-Order = tuple[str, ...]
-
-
-def _places(order: Order) -> dict[tuple[str, int], int]:
-    """Where the first, second and later marks of each label are."""
-    counts = {label: itertools.count() for label in order}
-    return {(label, next(counts[label])): place for place, label in enumerate(order)}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,26 +34,7 @@ class Exploration:
 
         Each repeat of a label counts as a mark of its own, so a steady alternation is no race.
         """
-        # For each mark, the set of marks that have come before it, as the bits of an int.
-        numbers: dict[tuple[str, int], int] = {}
-        before: dict[int, int] = {}
-        for order in self.tokens:
-            seen = 0
-            for mark in _places(order):
-                number = numbers.setdefault(mark, len(numbers))
-                before[number] = before.get(number, 0) | seen
-                seen |= 1 << number
-        labels = [label for label, _ in numbers]
-        races = set()
-        for number, earlier in before.items():
-            later_numbers = earlier >> number << number  # of two that race, one shows this way
-            while later_numbers:
-                other = later_numbers.bit_length() - 1
-                later_numbers ^= 1 << other
-                if before[other] >> number & 1:
-                    first, second = sorted((labels[number], labels[other]))
-                    races.add((first, second))
-        return races
+        return races_among(self.tokens)
 
     def assert_always_before(self, earlier: str, later: str) -> None:
         """Wherever `later` is marked, `earlier` is too, and only before it.
@@ -89,9 +63,9 @@ class Exploration:
         return f"<Exploration: {len(self.tokens)} orders in {self.runs} runs, {state}>"
 
     def _repr_html_(self) -> str:
-        from pyloop.notebook import exploration_html
+        from pyloop.testing._chart import orders_html
 
-        return exploration_html(self)
+        return orders_html(self.tokens, self.races, self.runs, self.gaps)
 
     def __str__(self) -> str:
         lines = [repr(self)[1:-1], *(f"  {' '.join(order)}" for order in sorted(self.tokens))]

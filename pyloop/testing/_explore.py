@@ -13,9 +13,10 @@ from pyloop._nesting import own_thread
 from pyloop._periods import to_ns
 from pyloop._run import run_on, run_script_on
 from pyloop.testing._durations import Span, Stopwatch
-from pyloop.testing._exploration import Exploration, Order
+from pyloop.testing._exploration import Exploration
 from pyloop.testing._explored_clock import STALLED, ExploringClock
 from pyloop.testing._explored_loop import ExploredLoop
+from pyloop.testing._orders import Order
 from pyloop.testing._timeline import MAX_POINTS, TICK_NS, Chooser, Constraint, Timeline
 from pyloop.tracing import trace
 

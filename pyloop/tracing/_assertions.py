@@ -2,17 +2,19 @@
 
 import abc
 import difflib
-import functools
 import inspect
 import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType
 
+from pyloop._callables import qualified_name, without_partials
 from pyloop._phases import Phase
+from pyloop._sources import place
+from pyloop.tracing._contents import incomplete
 from pyloop.tracing._log import Log, short_name
 from pyloop.tracing._records import Event, Mark
-from pyloop.tracing._text import SHOWN_ROWS, columns, incomplete, milliseconds, place
+from pyloop.tracing._text import SHOWN_ROWS, columns, milliseconds
 
 __tracebackhide__ = True  # pytest shows the test's line, not ours
 
@@ -181,10 +183,8 @@ def _suggestion(word: str, known: set[str]) -> str:
 def _identify(callback: object) -> tuple[str, CodeType | None]:
     if not callable(callback):
         raise TypeError(f"assert_never_ran() takes a label or a callable, not {callback!r}")
-    while isinstance(callback, functools.partial):
-        callback = callback.func
-    name = getattr(callback, "__qualname__", type(callback).__qualname__)
-    return short_name(name), getattr(callback, "__code__", None)
+    function = without_partials(callback)
+    return short_name(qualified_name(function)), getattr(function, "__code__", None)
 
 
 def _is_called(name: str, wanted: str) -> bool:

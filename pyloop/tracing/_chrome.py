@@ -3,13 +3,9 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from pyloop.tracing._contents import Contents, Track
 from pyloop.tracing._records import Event, Job, Mark, Wait
-from pyloop.tracing._text import incomplete
-
-if TYPE_CHECKING:
-    from pyloop.tracing._trace import Trace
 
 _Item = dict[str, object]
 
@@ -18,7 +14,7 @@ _Item = dict[str, object]
 _STEP_NS = 4
 
 
-class _Track:
+class _Rows:
     """The items of one trace."""
 
     def __init__(self, number: int, start_ms: float) -> None:
@@ -57,11 +53,11 @@ class _Track:
         name, kind = (record.name, record.phase) if isinstance(record, Event) else ("wait", "wait")
         yield self._item("X", name, began_ns, cat=kind, dur=length, args=args)
 
-    def items(self, title: str, trace: "Trace") -> Iterator[_Item]:
+    def items(self, title: str, contents: Contents) -> Iterator[_Item]:
         yield self._item("M", "thread_name", 0, args={"name": title})
         yield self._item("M", "thread_name", 0, tid=self._row + 1, args={"name": f"{title} marks"})
         arrows: dict[int | None, Job] = {}  # by the event at which each ends
-        for record in trace.timeline:
+        for record in contents.timeline:
             if isinstance(record, Event | Wait):
                 yield from self._close()
                 self._open = (record, self._stamp_ns(record.began_ms))
@@ -76,19 +72,18 @@ class _Track:
                 )
                 arrows[record.event] = record
         yield from self._close()
-        if trace.dropped:
-            message = incomplete(trace.dropped, trace.limit)
-            yield self._item("i", message, self._stamp_ns(0), cat="dropped", s="g")
+        if contents.dropped:
+            yield self._item("i", contents.warning, self._stamp_ns(0), cat="dropped", s="g")
 
 
-def write(path: Path, tracks: Iterable[tuple[str, float, "Trace"]]) -> None:
-    """Write traces side by side, each with its title and the millisecond at which it starts."""
+def write(path: Path, tracks: Iterable[Track]) -> None:
+    """Write traces side by side."""
     name = {"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "pyloop"}}
     dropped = 0
     with path.open("w", encoding="ascii") as file:
         file.write(f'{{"traceEvents": [\n{json.dumps(name)}')
-        for number, (title, start_ms, trace) in enumerate(tracks, 1):
-            items = _Track(number, start_ms).items(title, trace)
+        for number, (title, start_ms, contents) in enumerate(tracks, 1):
+            items = _Rows(number, start_ms).items(title, contents)
             file.writelines(f",\n{json.dumps(item)}" for item in items)
-            dropped += trace.dropped
+            dropped += contents.dropped
         file.write(f'\n], "displayTimeUnit": "ms", "otherData": {{"dropped": {dropped}}}}}\n')

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import TypedDict, Unpack
 
 from pyloop._phases import Phase, Queue
+from pyloop._sources import place
 from pyloop.tracing._records import Event
-from pyloop.tracing._text import SHOWN_ROWS, columns, milliseconds, place
+from pyloop.tracing._text import SHOWN_ROWS, columns, milliseconds
 
 _NUMBERS = ("#", "at ms", "iter", "took ms", "lag ms", "cause")
 _HEADS = (

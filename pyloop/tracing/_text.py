@@ -1,7 +1,8 @@
 """Plain-text tables."""
 
-import os
 from collections.abc import Collection, Iterable, Sequence
+
+from pyloop._words import printable
 
 SHOWN_ROWS = 40
 
@@ -10,7 +11,7 @@ def columns(
     heads: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = ()
 ) -> str:
     """Align rows under their heads, leaving out any column that is empty."""
-    body = [[_printable(cell) for cell in row] for row in rows]
+    body = [[printable(cell) for cell in row] for row in rows]
     kept = [i for i in range(len(heads)) if not body or any(row[i] for row in body)]
     lines = [heads, *body]
     widths = {i: max(len(line[i]) for line in lines) for i in kept}
@@ -23,20 +24,5 @@ def columns(
     )
 
 
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
-def place(filename: str | None, lineno: int | None) -> str:
-    return "" if filename is None else f"{os.path.basename(filename)}:{lineno}"
-
-
 def milliseconds(value: float | None) -> str:
     return "" if value is None else f"{value:.3f}"
-
-
-def incomplete(dropped: int, limit: int) -> str:
-    return (
-        f"The trace is incomplete: it reached its limit of {limit} entries and dropped {dropped} "
-        "more. Raise the limit, or trace less."
-    )

@@ -8,7 +8,6 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -18,12 +17,12 @@ from pyloop._directories import ASYNCIO, PYLOOP
 from pyloop._loop import Loop
 from pyloop._observers import Subscription
 from pyloop._phases import Queue
-from pyloop.tracing import _chrome
 from pyloop.tracing._assertions import Assertions
+from pyloop.tracing._contents import Contents, Track, incomplete
 from pyloop.tracing._events import Events, Filters
 from pyloop.tracing._log import TIMER_QUEUES, Log
 from pyloop.tracing._records import Event, Job, Mark, Wait
-from pyloop.tracing._text import incomplete
+from pyloop.tracing._saving import writer_for
 
 DEFAULT_LIMIT = 1_000_000
 
@@ -146,31 +145,16 @@ class Trace(Assertions):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .json file in Chrome's trace format, or an .html page to step through."""
-        write(check_suffix(path), [("pyloop", 0.0, self)])
+        file = Path(path)
+        writer_for(file)(file, [Track("pyloop", 0.0, self._contents())])
 
     def _repr_html_(self) -> str:
-        from pyloop.notebook import trace_html
+        from pyloop.tracing._stepper.page import stepper_html
 
-        return trace_html(self)
+        return stepper_html(self._contents())
 
-
-def write(path: Path, tracks: Sequence[tuple[str, float, Trace]]) -> None:
-    """Save traces, each with its title and start. A page shows one, so it takes the busiest."""
-    if path.suffix.lower() == ".json":
-        _chrome.write(path, tracks)
-        return
-    from pyloop.notebook import trace_page
-
-    busiest = max((each for _, _, each in tracks), key=lambda each: len(each.events))
-    path.write_text(trace_page(busiest), encoding="utf-8")
-
-
-def check_suffix(path: str | os.PathLike[str]) -> Path:
-    """Return the path if it names a format in which a trace can be saved."""
-    path = Path(path)
-    if path.suffix.lower() not in {".json", ".html"}:
-        raise ValueError(f"a trace is saved as .json or .html, which {str(path)!r} is not")
-    return path
+    def _contents(self) -> Contents:
+        return Contents(self.timeline, self.dropped, self.limit)
 
 
 def trace(*, limit: int = DEFAULT_LIMIT) -> Trace:

@@ -10,6 +10,7 @@ import time
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import snapshot_of
 
 import pyloop
 from pyloop.health import DelaySnapshot, Utilization
@@ -24,14 +25,14 @@ def test_figures_match_hdrhistogram(values, percentile):
     theirs = pytest.importorskip("hdrh.histogram").HdrHistogram(1, 3600 * 1000 * MS, 3)
     for value in values:
         theirs.record_value(value)
-    ours = DelaySnapshot.of(values)
+    ours = snapshot_of(values)
     assert ours.percentile(percentile) == theirs.get_value_at_percentile(percentile)
     assert (ours.count, ours.min) == (len(values), theirs.get_min_value())
 
 
 @given(st.lists(st.integers(0, 2**63 - 1), min_size=1))
 def test_three_significant_digits_over_the_whole_range(values):
-    histogram = DelaySnapshot.of(values)
+    histogram = snapshot_of(values)
     assert min(values) * 0.999 <= histogram.min <= min(values)
     assert max(values) <= histogram.max <= max(values) * 1.001
     assert histogram.mean == pytest.approx(statistics.mean(values), rel=1e-3)
@@ -40,16 +41,16 @@ def test_three_significant_digits_over_the_whole_range(values):
 
 @given(delays, delays)
 def test_snapshots_merge_and_subtract(first, second):
-    both = DelaySnapshot.of(first + second)
-    assert DelaySnapshot.of(first) + DelaySnapshot.of(second) == both
-    assert both - DelaySnapshot.of(first) == DelaySnapshot.of(second)
+    both = snapshot_of(first + second)
+    assert snapshot_of(first) + snapshot_of(second) == both
+    assert both - snapshot_of(first) == snapshot_of(second)
     assert pickle.loads(pickle.dumps(both)) == both
     with pytest.raises(ValueError, match="earlier snapshot"):
-        DelaySnapshot.of(first) - both
+        snapshot_of(first) - both
 
 
 def test_buckets_read_as_in_node():
-    histogram = DelaySnapshot.of([10 * MS])
+    histogram = snapshot_of([10 * MS])
     assert (histogram.min, histogram.max, histogram.mean) == (9_994_240, 10_002_431, 9_998_336)
 
 
@@ -58,7 +59,7 @@ def test_buckets_read_as_in_node():
     [(9.9, "healthy"), (10, "acceptable"), (49, "acceptable"), (51, "bad"), (201, "critical")],
 )
 def test_verdict_follows_p99(p99_ms, verdict):
-    histogram = DelaySnapshot.of([0] * 98 + [int(p99_ms * MS), 5000 * MS])
+    histogram = snapshot_of([0] * 98 + [int(p99_ms * MS), 5000 * MS])
     assert histogram.verdict() == verdict
     assert f"{verdict}: p99" in histogram.report()
     assert verdict in histogram._repr_html_().lower()
@@ -81,7 +82,7 @@ def test_bad_arguments_are_named():
     with pytest.raises(TypeError, match="resolution_ms"):
         pyloop.monitor_event_loop_delay("10")
     with pytest.raises(ValueError, match="negative"):
-        DelaySnapshot.of([-1])
+        snapshot_of([-1])
     with pytest.raises(TypeError, match="since"):
         pyloop.event_loop_utilization(5)
     with pytest.raises(RuntimeError, match="needs a running pyloop"):

@@ -320,11 +320,14 @@ def test_bad_arguments_are_named(monkeypatch):
         pyloop.health.watch_from_environment()
 
 
-@pytest.mark.parametrize("start", [pyloop.watch, pyloop.monitor_event_loop_delay])
+@pytest.mark.parametrize(
+    "start", [pyloop.watch, pyloop.health.Watch, pyloop.monitor_event_loop_delay]
+)
 def test_another_kind_of_loop_gets_a_warning(start, monkeypatch):
     async def main():
-        with pytest.warns(RuntimeWarning, match="not a pyloop"), start():
+        with pytest.warns(RuntimeWarning, match="not a pyloop") as caught, start():
             pass
+        assert [warning.filename for warning in caught] == [__file__]
 
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     asyncio.run(main())

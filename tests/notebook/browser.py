@@ -17,11 +17,10 @@ from pathlib import Path
 import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import ROOT
+from support import ROOT, snapshot_of
 
 import pyloop
 from pyloop import Promise, mark, next_tick, set_immediate, set_timeout
-from pyloop.health import DelaySnapshot
 from pyloop.notebook import trace_html, trace_page
 from pyloop.testing import explore, spend
 
@@ -336,7 +335,7 @@ def test_a_notebook_that_is_not_trusted_keeps_its_pictures(page, lab, shoot, tmp
         set_timeout(mark, 0, MARKUP)
         set_immediate(mark, "immediate")
 
-    shown = [record(race), aside(explore, race), DelaySnapshot.of([10**8])]
+    shown = [record(race), aside(explore, race), snapshot_of([10**8])]
     outputs = [
         nbformat.v4.new_output("display_data", {"text/html": each._repr_html_()}) for each in shown
     ]

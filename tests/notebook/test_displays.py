@@ -14,11 +14,10 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support import python
+from support import python, snapshot_of
 
 import pyloop
 from pyloop import mark, next_tick, set_immediate, set_timeout
-from pyloop.health import DelaySnapshot
 from pyloop.notebook import exploration_html, histogram_html, stalls_html, trace_html, trace_page
 from pyloop.testing import Exploration, explore, spend
 
@@ -208,7 +207,7 @@ def test_a_hundred_thousand_events_make_a_small_page():
 
 @pytest.mark.parametrize("ms", [0, 9.9, 10.1, 49.9, 50.1, 199, 201, 3e6])
 def test_the_plot_puts_p99_in_the_band_of_the_verdict(ms):
-    delays = DelaySnapshot.of([0] * 900 + [int(ms * 1e6)] * 100)
+    delays = snapshot_of([0] * 900 + [int(ms * 1e6)] * 100)
     page = Page(histogram_html(delays))
     _, *bands, _, dot = page.pictures[0].iter(f"{SVG}rect")
     band = dict(zip(("healthy", "acceptable", "bad", "critical"), bands, strict=True))
@@ -220,7 +219,7 @@ def test_the_plot_puts_p99_in_the_band_of_the_verdict(ms):
 
 def test_a_histogram_with_no_sample_or_one():
     assert "no samples" in Page(pyloop.monitor_event_loop_delay()._repr_html_()).text
-    assert "in 1 sample " in Page(DelaySnapshot.of([5])._repr_html_()).text
+    assert "in 1 sample " in Page(snapshot_of([5])._repr_html_()).text
 
 
 def test_a_stall_report_shows_the_source_line():

@@ -27,6 +27,7 @@ def test_lines_are_numbered_and_named_as_in_the_editor(kernel):
     reply = kernel.run("%%pyloop t\n\n\npyloop.next_tick(print)\nnumber = len(In) - 1")
     assert kernel.value("t.jobs[0].lineno") == 4
     assert f"In[{kernel.value('number')}]:4" in reply.shown[0]["text/html"]
+    assert f"In[{kernel.value('number')}]:4" in kernel.value("t.table()")
 
 
 def test_a_cell_that_awaits_starts_as_the_main_script_and_goes_on_as_a_task(kernel):

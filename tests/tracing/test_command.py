@@ -124,6 +124,14 @@ def test_its_messages_stay_out_of_a_stderr_that_the_program_replaced(run):
     assert (done.stdout, "pyloop: Wrote" in done.stderr) == ("", True)
 
 
+def test_a_page_is_saved_beside_a_module_that_hides_a_standard_one(run, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/html.py").write_text("")
+    (tmp_path / "src/app.py").write_text(PRELUDE + "asyncio.run(main())")
+    run("", "--trace", "out.html", "src/app.py")
+    assert "data-pyloop-trace" in (tmp_path / "out.html").read_text("utf-8")
+
+
 SELF_PORTRAIT = b"""\
 import atexit, sys, numbers
 print(sorted(globals()), type(__builtins__), type(__loader__), __package__, bool(__spec__))

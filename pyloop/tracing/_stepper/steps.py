@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from pyloop._asyncio.names import PLAIN_NAMES
 from pyloop._directories import ASYNCIO, PYLOOP
+from pyloop._display.markup import AMBER, BLUE, GREEN, GREY, ORANGE, PINK, PURPLE, TEAL
 from pyloop._phases import Phase, Queue
-from pyloop.health._histogram import BAD_MS
-from pyloop.notebook._html import AMBER, BLUE, GREEN, GREY, ORANGE, PINK, PURPLE, TEAL, count
-from pyloop.tracing import Event, Job, Mark, Outcome, Trace, Wait
+from pyloop._words import count
+from pyloop.tracing._records import Event, Job, Mark, Outcome, Wait
 
-STALL_MS = BAD_MS
+STALL_MS = 50
 SHORT_STORY = 200
 
 # One lane for the main script and one for each of the six phases.
@@ -28,12 +29,6 @@ LANES = {
 LANE_OF = {phase: number for number, name in enumerate(LANES) for phase in Phase if phase in name}
 # These run after any callback, so they keep their own colour in every lane.
 BETWEEN = {Queue.TICK: PURPLE, Queue.MICROTASK: PINK}
-
-# Callbacks of asyncio's that every program runs and nobody recognizes.
-_PLAIN_NAMES = {
-    "_set_result_unless_cancelled": "end of sleep",
-    "_run_until_complete_cb": "end of run",
-}
 
 
 class Kind(enum.IntEnum):
@@ -89,9 +84,8 @@ class Stall(NamedTuple):
 
 
 class Story:
-    def __init__(self, trace: Trace) -> None:
-        # Read once, as a trace that is on keeps growing.
-        records = [record for record in trace.timeline if not _is_loops_own(record)]
+    def __init__(self, timeline: list[Event | Job | Mark | Wait]) -> None:
+        records = [record for record in timeline if not _is_loops_own(record)]
         self.events = [record for record in records if isinstance(record, Event)]
         self.jobs = [record for record in records if isinstance(record, Job)]
         self.steps = _join_waits(self._tell(records))
@@ -173,7 +167,7 @@ def _turn_of(event: Event) -> Turn:
 
 
 def name_of(record: Event | Job) -> str:
-    return _PLAIN_NAMES.get(record.name, record.name)
+    return PLAIN_NAMES.get(record.name, record.name)
 
 
 def line_of(event: Event) -> tuple[str | None, int | None]:

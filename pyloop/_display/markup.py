@@ -7,6 +7,8 @@ drops inline styles too. So a display is plain tables and images, and colour nev
 import html
 from collections.abc import Collection, Iterable, Sequence
 
+from pyloop._words import printable
+
 AMBER, BLUE, GREEN, GREY = "#d4820a", "#3b82f6", "#22a05a", "#838c99"
 ORANGE, PINK, PURPLE, RED, TEAL = "#e8662a", "#d9549f", "#9b62e8", "#e5484d", "#14a0b0"
 
@@ -15,9 +17,7 @@ _CELL = "padding:4px 12px 4px 6px;vertical-align:top;border-bottom:1px solid #88
 
 def shorten(text: str, limit: int = 200) -> str:
     """Return one line of at most `limit` characters, with the unprintable ones escaped."""
-    text = text[: limit + 1]
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    text = printable(text[: limit + 1])
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -25,10 +25,6 @@ def code(text: str, limit: int = 200) -> str:
     """Return users' text as HTML. MathJax, which would typeset `$x$`, skips <code>."""
     style = "background-color:transparent;color:inherit;padding:0;white-space:pre-wrap"
     return f'<code style="{style}">{html.escape(shorten(text, limit))}</code>'
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def duration(ms: float) -> str:

@@ -2,27 +2,22 @@
 
 import math
 
-from pyloop.health._histogram import (
-    ACCEPTABLE_MS,
-    BAD_MS,
-    CRITICAL_MS,
-    DelaySnapshot,
-    DelayStatistics,
-)
-from pyloop.notebook._drawing import RULE, Drawing
-from pyloop.notebook._html import (
+from pyloop._display.drawing import RULE, Drawing
+from pyloop._display.markup import (
     AMBER,
     GREEN,
     ORANGE,
     RED,
     badge,
     block,
-    count,
     duration,
     faint,
     paragraph,
     table,
 )
+from pyloop._words import count
+from pyloop.health._buckets import Bucket
+from pyloop.health._verdict import ACCEPTABLE_MS, BAD_MS, CRITICAL_MS, judge
 
 # Each verdict, with its colour and the delays in milliseconds between which it holds.
 BANDS = {
@@ -35,27 +30,25 @@ LEFT, TOP, WIDTH, HEIGHT = 66, 10, 560, 250
 LOWEST_MS = 0.1
 
 
-def histogram_html(histogram: DelayStatistics) -> str:
-    """Return the plot, the figures and the verdict of a monitor or a snapshot."""
-    delays = histogram.snapshot()
-    if (verdict := delays.verdict()) is None:
-        return block(paragraph(delays.report()))
-    figures = delays.summary()
+def delays_html(buckets: list[Bucket], figures: dict[str, float]) -> str:
+    """Return the plot, the figures and the verdict, given a histogram's buckets and summary."""
+    total = sum(bucket.samples for bucket in buckets)
+    verdict = judge(figures["p99"])
     colour = BANDS[verdict][0]
     title = (
         f"<b>Event loop delay</b> is {badge(verdict, colour)} with a p99 of "
-        f"{duration(figures['p99'])} {faint('in ' + count(delays.count, 'sample'))}"
+        f"{duration(figures['p99'])} {faint('in ' + count(total, 'sample'))}"
     )
     cells = [duration(ms) for ms in figures.values()]
-    return block(paragraph(title), _plot(delays, colour), table(list(figures), [cells], figures))
+    plot = _plot(buckets, total, figures["p99"], figures["max"], colour)
+    return block(paragraph(title), plot, table(list(figures), [cells], figures))
 
 
-def _plot(delays: DelaySnapshot, colour: str) -> str:
+def _plot(buckets: list[Bucket], total: int, p99_ms: float, max_ms: float, colour: str) -> str:
     """Both axes are logarithmic: each further nine of the percentile takes the same width."""
     drawing = Drawing(LEFT + WIDTH + 96, TOP + HEIGHT + 28)
-    total = delays.count
     nines = max(3, math.ceil(math.log10(total)))
-    decades = math.ceil(math.log10(max(1000, delays.max / 1e6) / LOWEST_MS))
+    decades = math.ceil(math.log10(max(1000, max_ms) / LOWEST_MS))
 
     def x_of(share: float) -> float:
         return LEFT + WIDTH * -math.log10(max(1 - share, 10**-nines)) / nines
@@ -80,14 +73,13 @@ def _plot(delays: DelaySnapshot, colour: str) -> str:
     # A sample's step ends half a rank after it, which is how percentile() rounds.
     corners: dict[int, float] = {}
     seen = 0
-    for bucket in delays.buckets:
+    for bucket in buckets:
         x = x_of((seen + 0.5) / total) if seen else LEFT
         corners[round(x)] = y_of(bucket.high / 1e6)
         seen += bucket.samples
     stairs = "".join(f"H{x}V{y:.1f}" for x, y in corners.items())
     drawing.path(f"M{LEFT} {corners[LEFT]:.1f}{stairs}H{LEFT + WIDTH}", "currentColor", 2)
 
-    p99_ms = delays.percentile(99) / 1e6
     x, y = x_of(0.99), y_of(p99_ms)
     drawing.box(x - 6, y - 6, 12, 12, "currentColor", 6)
     drawing.box(x - 4, y - 4, 8, 8, colour, 4)

@@ -1,10 +1,10 @@
-"""Naming and reading the files that a display points into."""
+"""Naming and reading the files that a trace or a stall points into."""
 
 import linecache
 import os
 from collections.abc import Iterable
 
-from pyloop._nesting import ipython_shell
+from pyloop._ipython import ipython_shell
 
 WHOLE_FILE_LINES = 80
 CONTEXT_LINES = 8

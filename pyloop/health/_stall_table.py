@@ -1,37 +1,33 @@
 """A watch as a table of the lines that blocked the loop."""
 
 import linecache
-from typing import TYPE_CHECKING
 
-from pyloop.notebook._html import RED, block, code, count, duration, faint, paragraph, table
-from pyloop.notebook._sources import place
-
-if TYPE_CHECKING:
-    from pyloop.health._stall import BlockingLine, Stall
-    from pyloop.health._watch import Watch
+from pyloop._display.markup import RED, block, code, duration, faint, paragraph, table
+from pyloop._sources import place
+from pyloop._words import count
+from pyloop.health._stall import BlockingLine, Stall
 
 SHOWN_LINES = 20
 SHOWN_FRAMES = 12
 BAR_WIDTH = 90
 
 
-def stalls_html(watch: "Watch") -> str:
+def lines_html(lines: list[BlockingLine], stalls: int, threshold_ms: float) -> str:
     """Return the lines that blocked the longest, each with its source and its stack."""
-    lines = watch.lines
-    threshold = f"of {watch.threshold_ms:g} ms or more"
+    threshold = f"of {threshold_ms:g} ms or more"
     if not lines:
         return block(paragraph(f"<b>No stall</b> {threshold}"))
     heads = ("blocked for", "stalls", "longest", "cause", "line")
     rows = [_cells(line, lines[0].total_ms) for line in lines[:SHOWN_LINES]]
     others = len(lines) - SHOWN_LINES
     return block(
-        paragraph(f"<b>{count(watch.count, 'stall')}</b> {threshold}"),
+        paragraph(f"<b>{count(stalls, 'stall')}</b> {threshold}"),
         table(heads, rows, heads[:3]),
         paragraph(faint(f"and {count(others, 'other line')}")) if others > 0 else "",
     )
 
 
-def _cells(line: "BlockingLine", greatest_ms: float) -> tuple[str, ...]:
+def _cells(line: BlockingLine, greatest_ms: float) -> tuple[str, ...]:
     stall = line.longest
     width = max(round(BAR_WIDTH * line.total_ms / greatest_ms), 2)
     bar = f"height:5px;width:{width}px;margin:3px 0 0 auto;border-radius:2px;background-color:{RED}"
@@ -48,7 +44,7 @@ def _source(filename: str | None, lineno: int | None) -> str:
     return linecache.getline(filename or "", lineno or 0).strip()
 
 
-def _whereabouts(stall: "Stall") -> str:
+def _whereabouts(stall: Stall) -> str:
     details = [
         ("near " if stall.approximate and stall.filename else "")
         + code(place(stall.filename, stall.lineno) or "an unknown line")

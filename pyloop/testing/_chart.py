@@ -2,11 +2,10 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
 
-from pyloop.notebook._drawing import RULE, Drawing
-from pyloop.notebook._html import (
+from pyloop._display.drawing import RULE, Drawing
+from pyloop._display.markup import (
     AMBER,
     BLUE,
     GREEN,
@@ -17,41 +16,39 @@ from pyloop.notebook._html import (
     badge,
     block,
     code,
-    count,
     faint,
     paragraph,
     shorten,
     table,
 )
-
-if TYPE_CHECKING:
-    from pyloop.testing._exploration import Exploration
-
-Order = tuple[str, ...]
+from pyloop._words import count
+from pyloop.testing._orders import Order
 
 SHOWN_ORDERS, SHOWN_MARKS, SHOWN_RACES = 6, 24, 12
 COLOURS = (AMBER, BLUE, GREEN, PINK, PURPLE, TEAL)
 TOP, ROW, GAP, CHARACTER = 30, 28, 44, 7.3
 
 
-def exploration_html(result: "Exploration") -> str:
+def orders_html(
+    tokens: Mapping[Order, str], races: Collection[tuple[str, str]], runs: int, gaps: Sequence[str]
+) -> str:
     """Return the orders that explore() found, the pairs that race, and the replay tokens."""
-    orders = sorted(result.tokens)
-    shown, races = orders[:SHOWN_ORDERS], sorted(result.races)
+    orders = sorted(tokens)
+    shown = orders[:SHOWN_ORDERS]
     racers = sorted({label for pair in races for label in pair})
     having = Counter(label for order in orders for label in set(order))
     occasional = sorted(label for label, number in having.items() if number < len(orders))
     colours = dict(zip(dict.fromkeys(racers + occasional), itertools.cycle(COLOURS)))
-    title = f"<b>{count(len(orders), 'order')}</b> in {count(result.runs, 'run')}. "
-    if result.complete:
+    title = f"<b>{count(len(orders), 'order')}</b> in {count(runs, 'run')}. "
+    if not gaps:
         title += "The search is complete."
     else:
-        title += f"The search is {badge('incomplete', RED)}: {code('; '.join(result.gaps), 1000)}"
-    findings = _finding("Racing", races, colours)
+        title += f"The search is {badge('incomplete', RED)}: {code('; '.join(gaps), 1000)}"
+    findings = _finding("Racing", sorted(races), colours)
     findings += _finding("Only in some orders", [(label,) for label in occasional], colours)
     skipped = _skipped(shown)
     rows = [
-        (str(number), _listed(order, skipped, colours), faint(code(result.tokens[order], 10**6)))
+        (str(number), _listed(order, skipped, colours), faint(code(tokens[order], 10**6)))
         for number, order in enumerate(shown, 1)
     ]
     others = len(orders) - len(shown)

@@ -2,11 +2,20 @@
 
 import itertools
 
-from pyloop.notebook._drawing import RULE, Drawing
-from pyloop.notebook._html import RED, badge, code, duration, faint, shorten, table
-from pyloop.notebook._sources import place
-from pyloop.notebook._steps import BETWEEN, LANE_OF, LANES, STALL_MS, Kind, Story, line_of, name_of
-from pyloop.tracing import Event
+from pyloop._display.drawing import RULE, Drawing
+from pyloop._display.markup import RED, badge, code, duration, faint, shorten, table
+from pyloop._sources import place
+from pyloop.tracing._records import Event
+from pyloop.tracing._stepper.steps import (
+    BETWEEN,
+    LANE_OF,
+    LANES,
+    STALL_MS,
+    Kind,
+    Story,
+    line_of,
+    name_of,
+)
 
 WIDTH, LEFT, TOP, LANE = 860, 96, 8, 22
 PLOT = WIDTH - LEFT - 12

@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import json
-from importlib import resources
+from collections.abc import Iterable
+from pathlib import Path
 
-from pyloop.notebook._html import RED, badge, block, count, duration, faint, paragraph
-from pyloop.notebook._payload import pack
-from pyloop.notebook._steps import Story
-from pyloop.notebook._still import events_table, timeline_image
-from pyloop.tracing import Trace
+from pyloop._display.markup import RED, badge, block, duration, faint, paragraph
+from pyloop._words import count
+from pyloop.tracing._contents import Contents, Track
+from pyloop.tracing._stepper.payload import pack
+from pyloop.tracing._stepper.steps import Story
+from pyloop.tracing._stepper.still import events_table, timeline_image
 
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>pyloop trace</title>
@@ -22,23 +24,16 @@ _PAGE = """<!doctype html>
 @functools.cache
 def _script() -> str:
     def read(name: str) -> str:
-        return resources.files("pyloop.notebook").joinpath(name).read_text("utf-8")
+        return Path(__file__).with_name(name).read_text("utf-8")
 
     template = json.dumps(f"<style>{read('stepper.css')}</style>{read('stepper.html')}")
     template = template.replace("<", r"\u003c")  # no sanitizer can mistake it for markup
     return f"const TEMPLATE = {template};\n{read('timeline.js')}{read('stepper.js')}"
 
 
-def trace_html(trace: Trace) -> str:
-    """Return a trace's stepper and timeline, to be placed in any page."""
-    story = Story(trace)
-    warning = ""
-    if trace.dropped:
-        warning = (
-            f"Incomplete: the trace reached its limit of {trace.limit:,} entries "
-            f"and dropped {trace.dropped:,} more."
-        )
-    notice = paragraph(badge(warning, RED)) if warning else ""
+def stepper_html(contents: Contents) -> str:
+    story, warning = Story(contents.timeline), contents.warning
+    notice = paragraph(f"{badge('Warning', RED)} {warning}") if warning else ""
     if len(story.steps) == 1:
         return block(paragraph("This trace is empty: no pyloop ran while it was on."), notice)
     title = f"<b>{count(len(story.events), 'callback')}</b> in {duration(story.span_ms)}. "
@@ -52,6 +47,11 @@ def trace_html(trace: Trace) -> str:
     )
 
 
-def trace_page(trace: Trace) -> str:
-    """Return trace_html() as a whole document."""
-    return _PAGE.format(trace_html(trace))
+def as_document(html: str) -> str:
+    return _PAGE.format(html)
+
+
+def write(path: Path, tracks: Iterable[Track]) -> None:
+    """A page shows one track, so it takes the busiest."""
+    busiest = max(tracks, key=lambda track: track.contents.event_count)
+    path.write_text(as_document(stepper_html(busiest.contents)), encoding="utf-8")

@@ -12,10 +12,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
+from pyloop._display.markup import AMBER, BLUE, GREEN, ORANGE, RED, TEAL
 from pyloop._phases import Queue
-from pyloop.notebook._html import AMBER, BLUE, GREEN, ORANGE, RED, TEAL
-from pyloop.notebook._sources import excerpt, file_title
-from pyloop.notebook._steps import BETWEEN, LANES, Story
+from pyloop._sources import excerpt, file_title
+from pyloop.tracing._stepper.steps import BETWEEN, LANES, Story
 
 LONGEST_TEXT = 2000
 LONGEST_US = 2**52  # JavaScript's integers are exact up to twice this

@@ -1,0 +1,1 @@
+"""HTML and SVG, from which each part makes the display of its own records."""

@@ -1,0 +1,1 @@
+"""A trace as HTML that can be stepped through."""
