@@ -10,7 +10,7 @@ LAYERS = [
     ["loop"],
     ["parts.h"],
     ["promise"],
-    ["io", "observe", "pool"],
+    ["executor", "io", "observe", "pool", "system"],
     ["simulation"],
     ["module.c"],
 ]

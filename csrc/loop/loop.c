@@ -1,16 +1,8 @@
 /* The life of a loop: opening, running in a thread, closing and collection. */
 #include "base/time.h"
-#include "loop/dispatch.h"
 #include "loop/module.h"
 #include "loop/observer.h"
-#include "loop/timeouts.h"
-#include "loop/timers.h"
-#include "loop/watch.h"
-
-#define RINGS(loop)                                                                                \
-    {&(loop)->ready,      &(loop)->ticks,   &(loop)->microtasks,                                   \
-     &(loop)->immediates, &(loop)->pending, &(loop)->closing}
-enum { RING_COUNT = 6 };
+#include "loop/queues.h"
 
 static _Thread_local pl_loop *running; /* borrowed from the frame that runs it */
 
@@ -43,17 +35,6 @@ pl_loop *pl_loop_cast(pl_state *state, PyObject *object)
     return (pl_loop *)object;
 }
 
-/* A stopped loop can become garbage, so the collector must see what it holds. */
-static void track_queued_handles(pl_loop *loop)
-{
-    pl_ring *rings[] = RINGS(loop);
-    for (int i = 0; i < RING_COUNT; i++) {
-        for (size_t at = 0; at < rings[i]->size; at++) {
-            pl_handle_track(pl_ring_at(rings[i], at));
-        }
-    }
-}
-
 PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyObject *),
                                 PyObject *argument)
 {
@@ -80,7 +61,7 @@ PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyOb
     loop->earlier_runs_ns += pl_real_ns() - loop->started_ns;
     loop->thread = 0;
     running = outer;
-    track_queued_handles(loop);
+    pl_queues_track(loop);
     pl_loop_trim(loop);
     Py_CLEAR(loop->fatal_error); /* only if another exception was already ending the run */
     PyErr_SetRaisedException(error);
@@ -95,88 +76,6 @@ bool pl_loop_abort(pl_loop *loop)
     loop->fatal_error = PyErr_GetRaisedException();
     pl_loop_wake(loop);
     return true;
-}
-
-PL_NOINLINE void pl_loop_trim(pl_loop *loop)
-{
-    pl_ring *rings[] = RINGS(loop);
-    for (int i = 0; i < RING_COUNT; i++) {
-        pl_ring_trim(rings[i]);
-    }
-    pl_agenda_trim(&loop->timers);
-    pl_agenda_trim(&loop->timeout_lists);
-    /* A dictionary keeps its table when its entries are deleted. */
-    PyObject *indexes[] = {loop->lists_by_delay, loop->timeouts_by_id};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(indexes); i++) {
-        if (indexes[i] != NULL && PyDict_GET_SIZE(indexes[i]) == 0) {
-            PyDict_Clear(indexes[i]);
-        }
-    }
-}
-
-static int visit_handles(pl_loop *loop, visitproc visit, void *arg)
-{
-    pl_ring *rings[] = RINGS(loop);
-    for (int i = 0; i < RING_COUNT; i++) {
-        int status = pl_ring_traverse(rings[i], visit, arg);
-        if (status != 0) {
-            return status;
-        }
-    }
-    for (size_t i = 0; i < pl_agenda_size(&loop->timers); i++) {
-        Py_VISIT(pl_agenda_at(&loop->timers, i));
-    }
-    int status = pl_timeouts_traverse(loop, visit, arg);
-    return status != 0 ? status : pl_watches_traverse(loop, visit, arg);
-}
-
-static int append_if_referenced(PyObject *object, void *list)
-{
-    pl_handle *handle = (pl_handle *)object;
-    return pl_is_handle(object) && handle->is_referenced && !handle->cancelled
-               ? PyList_Append(list, object)
-               : 0;
-}
-
-PyObject *pl_loop_waiting(pl_loop *loop, PyObject *unused)
-{
-    PL_LOCK(loop);
-    PyObject *list = PyList_New(0);
-    pl_handle *current = loop->current;
-    if (list != NULL &&
-        ((current && current->is_active && append_if_referenced((PyObject *)current, list) < 0) ||
-         visit_handles(loop, append_if_referenced, list) != 0)) {
-        Py_CLEAR(list);
-    }
-    return list;
-}
-
-typedef struct {
-    PyObject *list;
-    unsigned queues;
-} selection;
-
-static int append_if_selected(PyObject *object, void *arg)
-{
-    selection *wanted = arg;
-    return pl_is_handle(object) && (wanted->queues >> ((pl_handle *)object)->op->queue & 1U)
-               ? PyList_Append(wanted->list, object)
-               : 0;
-}
-
-PyObject *pl_loop_drop_node_work(pl_loop *loop, PyObject *unused)
-{
-    PL_LOCK(loop);
-    selection wanted = {PyList_New(0), 1U << PL_QUEUE_TIMEOUT | 1U << PL_QUEUE_INTERVAL |
-                                           1U << PL_QUEUE_IMMEDIATE | 1U << PL_QUEUE_TICK |
-                                           1U << PL_QUEUE_MICROTASK | 1U << PL_QUEUE_POOL |
-                                           1U << PL_QUEUE_PENDING | 1U << PL_QUEUE_CLOSE};
-    int status = wanted.list == NULL ? -1 : visit_handles(loop, append_if_selected, &wanted);
-    for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(wanted.list); i++) {
-        pl_handle_cancel((pl_handle *)PyList_GET_ITEM(wanted.list, i));
-    }
-    Py_XDECREF(wanted.list);
-    return pl_none_unless_failed(status);
 }
 
 int pl_loop_open(pl_loop *loop, pl_state *state)
@@ -199,13 +98,7 @@ static void release_work(pl_loop *loop)
     loop->closed = true;
     loop->after_drain = NULL;
     pl_observers_clear(loop);
-    pl_ring *rings[] = RINGS(loop);
-    for (int i = 0; i < RING_COUNT; i++) {
-        pl_drop_all(rings[i]);
-    }
-    pl_timers_clear(loop);
-    pl_timeouts_clear(loop);
-    pl_watches_clear(loop);
+    pl_queues_clear(loop);
     loop->simulation = NULL;
     for (int part = 0; part < PL_PART_COUNT; part++) {
         Py_CLEAR(loop->parts[part]);
@@ -256,7 +149,7 @@ int pl_loop_traverse(PyObject *self, visitproc visit, void *arg)
         Py_VISIT(loop->parts[part]);
     }
     /* A running loop is reachable, and most of what it holds is not tracked. */
-    return loop->thread != 0 ? 0 : visit_handles(loop, visit, arg);
+    return loop->thread != 0 ? 0 : pl_queues_traverse(loop, visit, arg);
 }
 
 int pl_loop_clear(PyObject *self)

@@ -30,8 +30,10 @@ pl_unary_method pl_loop_remove_reader, pl_loop_remove_writer, pl_loop_watch_of,
     pl_loop_native_transports;
 pl_positional_method pl_loop_reference_reader;
 
-/* loop.c */
+/* waiting.c */
 pl_unary_method pl_loop_drop_node_work;
+
+/* loop.c */
 int pl_loop_open(pl_loop *loop, pl_state *state);
 int pl_loop_close(pl_loop *loop);
 int pl_loop_traverse(PyObject *self, visitproc visit, void *arg);

@@ -1,9 +1,8 @@
-/* Node's scheduling calls, and the Timeout and Immediate objects that they return. */
+/* Node's scheduling calls. */
 #include "loop/module.h"
+#include "loop/node.h"
 #include "loop/observer.h"
 #include "loop/timeouts.h"
-
-#include <math.h>
 
 static const pl_op tick_op = {.queue = PL_QUEUE_TICK}, microtask_op = {.queue = PL_QUEUE_MICROTASK},
                    immediate_op = {.queue = PL_QUEUE_IMMEDIATE},
@@ -77,63 +76,6 @@ PL_HOT static PyObject *set_immediate(PyObject *module, PyObject *const *args, P
     return (PyObject *)handle;
 }
 
-/* Python would show a warning once for each line; with no registry it shows it every time. */
-PL_COLD static int warn(PyObject *category, const char *format, PyObject *delay)
-{
-    PyFrameObject *frame = PyEval_GetFrame();
-    PyCodeObject *code = frame == NULL ? NULL : PyFrame_GetCode(frame);
-    PyObject *file = code ? Py_NewRef(code->co_filename) : PyUnicode_FromString("<unknown>");
-    PyObject *message = file == NULL ? NULL : PyUnicode_FromFormat(format, delay);
-    int line = frame == NULL ? 0 : PyFrame_GetLineNumber(frame);
-    int status = message ? PyErr_WarnExplicitObject(category, message, file, line, NULL, NULL) : -1;
-    Py_XDECREF(message);
-    Py_XDECREF(file);
-    Py_XDECREF(code);
-    return status;
-}
-
-static int warn_once(pl_loop_state *shared, PyObject *category, const char *format, PyObject *delay)
-{
-    int warned = PySet_Contains(shared->warned, category);
-    if (warned != 0) {
-        return warned < 0 ? -1 : 0;
-    }
-    return warn(category, format, delay) < 0 ? -1 : PySet_Add(shared->warned, category);
-}
-
-/* Node's rule: fractions are cut off, and anything outside 1 to 2**31 - 1 becomes 1. */
-static int32_t parse_delay(pl_loop_state *shared, const char *function, PyObject *delay)
-{
-    double ms = PyFloat_AsDouble(delay);
-    if (ms == -1 && PyErr_Occurred()) {
-        if (PyErr_ExceptionMatches(PyExc_TypeError)) {
-            PyErr_Format(PyExc_TypeError, "%s() needs a number for 'delay_ms', not %s", function,
-                         Py_TYPE(delay)->tp_name);
-        }
-        if (!PyErr_ExceptionMatches(PyExc_OverflowError)) {
-            return -1;
-        }
-        PyErr_Clear();
-        ms = INFINITY;
-    }
-    int status = 0;
-    if (ms > INT32_MAX) {
-        status = warn(shared->overflow_warning,
-                      "a delay of %S ms does not fit in a 32-bit signed integer and was set to "
-                      "1 ms; loop.call_later() has no such limit",
-                      delay);
-    } else if (ms < 0) {
-        status = warn_once(shared, shared->negative_warning,
-                           "a delay of %S ms is negative and was set to 1 ms", delay);
-    } else if (isnan(ms)) {
-        status = warn_once(shared, shared->nan_warning,
-                           "a delay of %S is not a number and was set to 1 ms", delay);
-    } else if (ms >= 1) {
-        return (int32_t)ms;
-    }
-    return status < 0 ? -1 : 1;
-}
-
 PL_HOT static PyObject *set_timer(const pl_signature *signature, bool repeats,
                                   PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
@@ -145,7 +87,8 @@ PL_HOT static PyObject *set_timer(const pl_signature *signature, bool repeats,
     if (loop == NULL) {
         return NULL;
     }
-    int32_t delay_ms = values[1] ? parse_delay(loop->shared, signature->function, values[1]) : 1;
+    int32_t delay_ms =
+        values[1] ? pl_parse_delay_ms(loop->shared, signature->function, values[1]) : 1;
     if (delay_ms < 0) {
         return NULL;
     }
@@ -209,88 +152,6 @@ static PyObject *running_loop(PyObject *module, PyObject *function)
     return name == NULL ? NULL : Py_XNewRef((PyObject *)pl_loop_running(name));
 }
 
-static PyObject *set_referenced(pl_handle *handle, bool is_referenced)
-{
-    PL_LOCK(handle->loop);
-    pl_handle_set_referenced(handle, is_referenced);
-    return Py_NewRef(handle);
-}
-
-static PyObject *ref(pl_handle *handle, PyObject *unused)
-{
-    return set_referenced(handle, true);
-}
-
-static PyObject *unref(pl_handle *handle, PyObject *unused)
-{
-    return set_referenced(handle, false);
-}
-
-static PyObject *has_ref(pl_handle *handle, PyObject *unused)
-{
-    PL_LOCK(handle->loop);
-    return PyBool_FromLong(handle->is_referenced &&
-                           (handle->is_active || handle->op != &immediate_op));
-}
-
-static PyObject *refresh(pl_timeout *timeout, PyObject *unused)
-{
-    PL_LOCK(timeout->handle.loop);
-    return pl_timeout_refresh(timeout) < 0 ? NULL : Py_NewRef(timeout);
-}
-
-static PyObject *timeout_int(pl_timeout *timeout)
-{
-    PL_LOCK(timeout->handle.loop);
-    return pl_timeout_id(timeout);
-}
-
-static void timeout_dealloc(PyObject *self)
-{
-    PyObject_GC_UnTrack(self);
-    /* The base's guard against long chains works only for types that use its function directly. */
-    Py_TRASHCAN_BEGIN(self, timeout_dealloc);
-    Py_CLEAR(((pl_timeout *)self)->id);
-    pl_handle_dealloc(self);
-    Py_TRASHCAN_END;
-}
-
-/* Immediate has all but the first. */
-static PyMethodDef methods[] = {
-    {"refresh", PL_METHOD(refresh), METH_NOARGS,
-     "refresh($self, /)\n--\n\nStart the full delay again, even after firing, but not after "
-     "being cleared."},
-    {"ref", PL_METHOD(ref), METH_NOARGS, "ref($self, /)\n--\n\nKeep run_script() going."},
-    {"unref", PL_METHOD(unref), METH_NOARGS,
-     "unref($self, /)\n--\n\nRun only while something else keeps run_script() going."},
-    {"has_ref", PL_METHOD(has_ref), METH_NOARGS,
-     "has_ref($self, /)\n--\n\nWhether it is referenced."},
-    {0},
-};
-
-static PyType_Spec timeout_spec = {
-    .name = "pyloop.Timeout",
-    .basicsize = sizeof(pl_timeout),
-    .flags = PL_INTERNAL_FLAGS,
-    .slots = (PyType_Slot[]){{Py_tp_traverse, pl_handle_traverse},
-                             {Py_tp_clear, pl_handle_clear},
-                             {Py_tp_dealloc, timeout_dealloc},
-                             {Py_tp_methods, methods},
-                             {Py_tp_doc, "What set_timeout() and set_interval() return."},
-                             {Py_nb_int, timeout_int},
-                             {0}},
-};
-
-static PyType_Spec immediate_spec = {
-    .name = "pyloop.Immediate",
-    .basicsize = sizeof(pl_handle),
-    .flags = PL_INTERNAL_FLAGS,
-    .slots = (PyType_Slot[]){PL_HANDLE_SLOTS,
-                             {Py_tp_methods, methods + 1},
-                             {Py_tp_doc, "What set_immediate() returns."},
-                             {0}},
-};
-
 static PyMethodDef functions[] = {
     {"next_tick", PL_METHOD(next_tick), METH_FASTCALL,
      "next_tick($module, callback, /, *args)\n--\n\n"
@@ -326,18 +187,6 @@ static PyMethodDef functions[] = {
 
 int pl_node_api_exec(PyObject *module, pl_loop_state *shared)
 {
-    PyObject *base = (PyObject *)shared->handle_type;
-    bool done =
-        PL_SET(shared->timeout_type, pl_type_add(module, &timeout_spec, base)) &&
-        PL_SET(shared->immediate_type, pl_type_add(module, &immediate_spec, base)) &&
-        PL_SET(shared->overflow_warning,
-               pl_exception_add(module, "pyloop.TimeoutOverflowWarning", PyExc_RuntimeWarning,
-                                "A delay was above 2**31 - 1 ms.")) &&
-        PL_SET(shared->negative_warning,
-               pl_exception_add(module, "pyloop.TimeoutNegativeWarning", PyExc_RuntimeWarning,
-                                "A delay was negative.")) &&
-        PL_SET(shared->nan_warning, pl_exception_add(module, "pyloop.TimeoutNaNWarning",
-                                                     PyExc_RuntimeWarning, "A delay was NaN.")) &&
-        PL_SET(shared->warned, PySet_New(NULL));
+    bool done = pl_node_types_exec(module, shared) == 0 && pl_node_delay_exec(module, shared) == 0;
     return done ? PyModule_AddFunctions(module, functions) : -1;
 }

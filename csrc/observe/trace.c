@@ -121,6 +121,7 @@ static PyObject *open_recorder(PyObject *module, PyObject *args)
     recorder->limit = limit;
     recorder->hidden = Py_NewRef(hidden);
     recorder->boundary = Py_NewRef(boundary);
+    recorder->observer = (pl_observer){&pl_trace_hooks, (PyObject *)recorder};
     pl_recorder_init(recorder);
     if (PyList_Append(shared->recorders, (PyObject *)recorder) < 0) {
         Py_CLEAR(recorder);
@@ -207,19 +208,16 @@ static PyObject *coroutine_descriptor(const char *name)
 int pl_trace_exec(PyObject *module)
 {
     pl_trace_state *shared = pl_state_create(module, PL_PART_TRACE, sizeof *shared);
+    PyObject *task_type = ((pl_loop_state *)pl_state_part(module, PL_PART_LOOP))->task_type;
     bool is_ready =
         shared != NULL && PL_SET(shared->cr_qualname, coroutine_descriptor("__qualname__")) &&
         PL_SET(shared->cr_code, coroutine_descriptor("cr_code")) &&
         PL_SET(shared->cr_frame, coroutine_descriptor("cr_frame")) &&
         PL_SET(shared->cr_await, coroutine_descriptor("cr_await")) &&
-        PL_SET(shared->func_name, PyUnicode_InternFromString("func")) &&
-        PL_SET(shared->self_name, PyUnicode_InternFromString("__self__")) &&
         PL_SET(shared->recorders, PyList_New(0)) && PyModule_AddFunctions(module, functions) == 0 &&
         PL_SET(shared->recorder_type, pl_type_add(module, &recorder_spec, NULL)) &&
         PL_SET(shared->mark, PyObject_GetAttrString(module, "mark")) &&
-        PL_SET(shared->partial_type, pl_import("functools", "partial")) &&
-        PL_SET(shared->task_type, pl_import("_asyncio", "Task")) &&
-        PL_SET(shared->task_get_name, PyObject_GetAttrString(shared->task_type, "get_name")) &&
-        PL_SET(shared->task_get_coro, PyObject_GetAttrString(shared->task_type, "get_coro"));
+        PL_SET(shared->task_get_name, PyObject_GetAttrString(task_type, "get_name")) &&
+        PL_SET(shared->task_get_coro, PyObject_GetAttrString(task_type, "get_coro"));
     return is_ready ? 0 : -1;
 }

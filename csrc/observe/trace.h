@@ -10,8 +10,7 @@
 typedef struct {
     PyTypeObject *recorder_type;
     PyObject *recorders; /* a list of those that are open */
-    PyObject *mark, *partial_type, *task_type, *task_get_name, *task_get_coro;
-    PyObject *func_name, *self_name;
+    PyObject *mark, *task_get_name, *task_get_coro;
     PyObject *cr_qualname, *cr_code, *cr_frame, *cr_await; /* a coroutine's descriptors */
 } pl_trace_state;
 
@@ -81,6 +80,15 @@ void pl_trace_locate(pl_recorder *recorder, pl_trace_entry *entry);
 
 void pl_trace_entry_clear(pl_trace_entry *entry);
 void pl_recorder_init(pl_recorder *recorder);
+
+/* trace_hooks.c */
+
+extern const pl_hooks pl_trace_hooks;
+
+/* Logs a handle as scheduled or as adopted. */
+void pl_trace_note_waiting(pl_recorder *recorder, pl_handle *handle, pl_trace_kind kind);
+
+/* trace_follow.c */
 
 /* Follows `loop` from now on, in place of any other. */
 int pl_recorder_attach(pl_recorder *recorder, pl_loop *loop);

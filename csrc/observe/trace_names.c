@@ -1,7 +1,6 @@
 /* What a callback is called, and which line asked for it. A lookup that fails leaves a blank. */
+#include "observe/callable.h"
 #include "observe/trace.h"
-
-enum { DEEPEST_WRAPPING = 16 };
 
 static bool starts_with(PyObject *text, PyObject *prefix)
 {
@@ -130,44 +129,14 @@ static void describe_object(pl_recorder *recorder, PyObject *target, pl_trace_en
     }
 }
 
-/* Takes a reference, and returns one to the function inside any methods and partials. */
-static PyObject *unwrap(pl_trace_state *shared, PyObject *target)
-{
-    for (int depth = 0; target != NULL && depth < DEEPEST_WRAPPING; depth++) {
-        if (PyMethod_Check(target)) {
-            Py_SETREF(target, Py_NewRef(PyMethod_GET_FUNCTION(target)));
-        } else if (Py_IS_TYPE(target, (PyTypeObject *)shared->partial_type)) {
-            Py_SETREF(target, PyObject_GetAttr(target, shared->func_name));
-        } else {
-            break;
-        }
-    }
-    return target;
-}
-
-/* A new reference to the task of which `target` is a step or a wake-up, or NULL. */
-static PyObject *task_of(pl_trace_state *shared, PyObject *target)
-{
-    PyObject *self = NULL;
-    if (PyCFunction_Check(target)) {
-        if (strcmp(((PyCFunctionObject *)target)->m_ml->ml_name, "task_wakeup") == 0) {
-            self = Py_XNewRef(PyCFunction_GET_SELF(target));
-        }
-    } else if (!PyFunction_Check(target) &&
-               strstr(Py_TYPE(target)->tp_name, "TaskStepMethWrapper") != NULL) {
-        self = PyObject_GetAttr(target, shared->self_name);
-    }
-    if (self != NULL && !PyObject_TypeCheck(self, (PyTypeObject *)shared->task_type)) {
-        Py_CLEAR(self);
-    }
-    return self;
-}
-
 void pl_trace_describe(pl_recorder *recorder, pl_handle *handle, pl_trace_entry *entry)
 {
     pl_trace_state *shared = recorder->shared;
-    PyObject *target = unwrap(shared, pl_handle_target(handle));
-    PyObject *task = target == NULL ? NULL : task_of(shared, target);
+    PyObject *target = pl_handle_target(handle), *task = NULL;
+    if (target != NULL) {
+        Py_SETREF(target, Py_NewRef(pl_callable_unwrap(target)));
+        task = Py_XNewRef(pl_callable_task(handle->loop, target));
+    }
     if (task != NULL) {
         Py_SETREF(target, PyObject_CallOneArg(shared->task_get_coro, task));
         if (target != NULL && entry->kind == PL_TRACE_RUN) {

@@ -1,5 +1,6 @@
 /* The watchdog's work in the loop's thread: timing spans and turns, and reporting the long ones. */
 #include "observe/watchdog.h"
+#include "observe/callable.h"
 
 #define RELAXED memory_order_relaxed
 
@@ -262,7 +263,7 @@ static void on_cancel(pl_observer *observer, pl_handle *handle)
 static void note_native_code(pl_watchdog *self, pl_handle *handle)
 {
     PyObject *target = target_of(handle);
-    PyObject *function = target && PyMethod_Check(target) ? PyMethod_GET_FUNCTION(target) : target;
+    PyObject *function = target == NULL ? NULL : pl_callable_unwrap(target);
     PyObject *code = function && PyFunction_Check(function) ? PyFunction_GET_CODE(function) : NULL;
     if (code != self->native_code) {
         replace(self, &self->native_code, Py_XNewRef(code));

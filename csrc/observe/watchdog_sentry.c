@@ -3,35 +3,12 @@
  *
  * It reads no frame. It holds the mutex, which the running callback needs in order to end or to be
  * cancelled, and follows only references that objects keep from their creation to their end. */
+#include "observe/callable.h"
 #include "observe/watchdog.h"
 
 #include <unistd.h>
 
-enum { NAME_SIZE = 400, MESSAGE_SIZE = 1024, STABLE_REFERENCES = 4 };
-
-typedef struct {
-    PyTypeObject *type;
-    PyObject *found;
-    int left;
-} search;
-
-static int visit(PyObject *object, void *argument)
-{
-    search *wanted = argument;
-    if (PyObject_TypeCheck(object, wanted->type)) {
-        wanted->found = object;
-    }
-    return wanted->found != NULL || --wanted->left == 0;
-}
-
-/* The first of an object's leading references to have this type, borrowed, or NULL. asyncio's tasks
- * and coroutines have private layouts, and this reads them without running code or allocating. */
-static PyObject *find(PyObject *object, PyTypeObject *layout, PyTypeObject *type)
-{
-    search wanted = {.type = type, .left = STABLE_REFERENCES};
-    layout->tp_traverse(object, visit, &wanted);
-    return wanted.found;
-}
+enum { NAME_SIZE = 400, MESSAGE_SIZE = 1024 };
 
 typedef struct {
     char text[NAME_SIZE];
@@ -42,24 +19,13 @@ static printable text_of(PyObject *name)
 {
     printable result = {""};
     size_t used = 0;
-    Py_ssize_t length = name == NULL ? 0 : PyUnicode_GET_LENGTH(name);
+    Py_ssize_t length = PyUnicode_GET_LENGTH(name);
     for (Py_ssize_t i = 0; i < length && used + sizeof "\\U00000000" < NAME_SIZE; i++) {
         unsigned c = PyUnicode_READ_CHAR(name, i);
         const char *format = c < 0x80 ? "%c" : c <= 0xFFFF ? "\\u%04x" : "\\U%08x";
         used += (size_t)snprintf(result.text + used, NAME_SIZE - used, format, c);
     }
     return result;
-}
-
-/* The task that `callback` steps or wakes, borrowed, or NULL. */
-static PyObject *task_of(PyObject *callback, PyTypeObject *task_type)
-{
-    if (PyCFunction_Check(callback)) {
-        PyObject *owner = ((PyCFunctionObject *)callback)->m_self;
-        return owner != NULL && PyObject_TypeCheck(owner, task_type) ? owner : NULL;
-    }
-    bool is_step = strstr(Py_TYPE(callback)->tp_name, "TaskStepMethWrapper") != NULL;
-    return is_step ? find(callback, Py_TYPE(callback), task_type) : NULL;
 }
 
 static void name_code(PyObject *object, char *name, size_t size)
@@ -69,26 +35,13 @@ static void name_code(PyObject *object, char *name, size_t size)
              text_of(code->co_filename).text, code->co_firstlineno);
 }
 
-/* The function inside a partial and a method, borrowed, or else the callback. */
-static PyObject *unwrap(PyObject *callback)
-{
-    PyTypeObject *type = Py_TYPE(callback);
-    if (strcmp(type->tp_name, "functools.partial") == 0) {
-        PyObject *inner = find(callback, type, &PyFunction_Type);
-        inner = inner != NULL ? inner : find(callback, type, &PyMethod_Type);
-        callback = inner != NULL ? inner : callback;
-    }
-    return PyMethod_Check(callback) ? ((PyMethodObject *)callback)->im_func : callback;
-}
-
 static void name_callback(pl_watchdog *self, PyObject *callback, char *name, size_t size)
 {
-    PyTypeObject *task_type = (PyTypeObject *)self->loop->shared->task_type;
-    PyObject *task = task_of(callback, task_type), *function = unwrap(callback);
-    PyObject *coroutine = task == NULL ? NULL : find(task, task_type, &PyCoro_Type);
-    if (coroutine != NULL) {
-        snprintf(name, size, "a task running %s()",
-                 text_of(find(coroutine, &PyCoro_Type, &PyUnicode_Type)).text);
+    PyObject *function = pl_callable_unwrap(callback);
+    PyObject *task = pl_callable_task(self->loop, function);
+    PyObject *coroutine_name = task == NULL ? NULL : pl_task_coroutine_name(self->loop, task);
+    if (coroutine_name != NULL) {
+        snprintf(name, size, "a task running %s()", text_of(coroutine_name).text);
     } else if (PyFunction_Check(function)) {
         name_code(((PyFunctionObject *)function)->func_code, name, size);
     } else if (PyCFunction_Check(function)) {

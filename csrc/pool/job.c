@@ -1,12 +1,13 @@
 #include "pool/job.h"
 #include "base/time.h"
+#include "pool/exit.h"
+#include "pool/stats.h"
 #include "pool/threads.h"
 #include "promise/promise.h"
 
 bool pl_job_is_abandoned(const pl_job *job)
 {
-    return !job->kind->must_finish &&
-           (job->is_dropped || (pl_threads_are_exiting() && !job->is_late));
+    return !job->kind->must_finish && (job->is_dropped || (pl_exit_has_begun() && !job->is_late));
 }
 
 void pl_job_work(uv_work_t *request)
@@ -14,13 +15,13 @@ void pl_job_work(uv_work_t *request)
     pl_job *job = request->data;
     if (pl_job_is_abandoned(job)) {
         job->error_number = ECANCELED;
-        pl_threads_count_withdrawn();
+        pl_stats_count_withdrawn();
     } else {
-        pl_threads_count_begun(pl_real_ns() - job->queued_ns);
+        pl_stats_count_begun(pl_real_ns() - job->queued_ns);
         job->kind->work(job);
-        pl_threads_count_ended();
+        pl_stats_count_ended();
     }
-    pl_threads_delay_exit(-1);
+    pl_threads_count_jobs(-1);
 }
 
 static void call_function(pl_job *job)
@@ -69,13 +70,11 @@ static PyObject *take_outcome(pl_loop *loop, pl_job *job)
 static int deliver(pl_handle *handle, PyObject *callback, PyObject *const *args, size_t count)
 {
     pl_loop *loop = handle->loop;
-    pl_pool_state *state = loop->state->parts[PL_PART_POOL];
-    if (count != 1 || !Py_IS_TYPE(args[0], state->job_type) ||
-        ((pl_job *)args[0])->stage != PL_JOB_FINISHED) {
+    pl_job *job = count == 1 ? pl_job_cast(loop, args[0]) : NULL;
+    if (job == NULL || job->stage != PL_JOB_FINISHED) {
         PyErr_SetString(PyExc_RuntimeError, "this handle does not hold a finished job");
         return -1;
     }
-    pl_job *job = (pl_job *)args[0];
     PyObject *result = take_outcome(loop, job);
     if (result == NULL && pl_error_is_exit()) {
         return -1;
@@ -104,7 +103,7 @@ pl_job *pl_job_new(pl_loop *loop, const pl_job_kind *kind, PyObject *function, P
     }
     job->kind = kind;
     job->request.data = job;
-    job->is_late = pl_threads_are_exiting();
+    job->is_late = pl_exit_has_begun();
     bool has_callback = callback != Py_None;
     PyObject *target = has_callback ? callback : function;
     bool done =

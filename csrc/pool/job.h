@@ -61,7 +61,7 @@ struct pl_job {
     pl_job *next_in_line;    /* among those waiting, or those that libuv has just given back */
 };
 
-extern PyType_Spec pl_job_spec, pl_pool_spec;
+extern PyType_Spec pl_job_spec;
 extern const pl_job_kind pl_call_job, pl_file_call_job, pl_lookup_job, pl_read_file_job,
     pl_write_file_job, pl_stat_job;
 
@@ -69,16 +69,18 @@ extern const pl_job_kind pl_call_job, pl_file_call_job, pl_lookup_job, pl_read_f
  * settles the job's promise and shows `function` to observers. */
 pl_job *pl_job_new(pl_loop *loop, const pl_job_kind *kind, PyObject *function, PyObject *callback);
 
+/* The object, borrowed, if it is a job, and else NULL. A program can replace a handle's arguments.
+ */
+static inline pl_job *pl_job_cast(pl_loop *loop, PyObject *object)
+{
+    pl_pool_state *state = loop->state->parts[PL_PART_POOL];
+    return object != NULL && Py_IS_TYPE(object, state->job_type) ? (pl_job *)object : NULL;
+}
+
 /* Whether nobody wants the job any more. Any thread may ask. */
 bool pl_job_is_abandoned(const pl_job *job);
 
 /* libuv's work callback. */
 void pl_job_work(uv_work_t *request);
-
-/* Gives the job to the pool, which takes a reference of its own. */
-int pl_pool_submit(pl_loop *loop, pl_job *job);
-
-/* Returns a new list with the resource name of each job that has not reached the ready queue. */
-PyObject *pl_pool_resources(pl_loop *loop);
 
 #endif

@@ -1,8 +1,8 @@
 /* The thread pool's functions. Those that submit a job begin with the same three arguments: the
  * public function that users called, their callback or None, and a converter or None. */
-#include "pool/job.h"
-#include "pool/pool.h"
-#include "pool/threads.h"
+#include "pool/internal.h"
+#include "pool/exit.h"
+#include "pool/stats.h"
 
 typedef struct {
     PyObject *function, *callback, *convert;
@@ -131,7 +131,7 @@ static PyObject *pool_stat(PyObject *module, PyObject *args)
 
 static PyObject *pool_stats(PyObject *module, PyObject *unused)
 {
-    return pl_threads_stats();
+    return pl_stats_read();
 }
 
 static PyObject *pool_jobs(PyObject *module, PyObject *object)
@@ -150,10 +150,10 @@ static PyObject *drop_pool_jobs(PyObject *module, PyObject *object)
     if (loop == NULL) {
         return NULL;
     }
+    PL_LOCK(loop);
     if (loop->thread != 0 && loop != pl_loop_find_running()) {
         return PyErr_Format(PyExc_RuntimeError, "the loop is running in another thread");
     }
-    PL_LOCK(loop);
     return pl_none_unless_failed(pl_pool_drop(loop));
 }
 
@@ -175,6 +175,6 @@ int pl_pool_exec(PyObject *module)
                 PL_SET(state->pool_type, pl_type_add(module, &pl_pool_spec, NULL)) &&
                 PL_SET(state->job_type, pl_type_add(module, &pl_job_spec, NULL)) &&
                 PL_SET(state->start_thread, pl_import("_thread", "start_new_thread")) &&
-                pl_threads_exec(module) == 0;
+                pl_exit_register() == 0;
     return done ? PyModule_AddFunctions(module, functions) : -1;
 }

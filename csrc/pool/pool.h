@@ -10,8 +10,7 @@
 /* How many jobs are waiting or running. Each wakes a blocking poll when it finishes. */
 Py_ssize_t pl_pool_outstanding(pl_loop *loop);
 
-/* Cancels the handle of every job that has not reached the ready queue. Jobs that have not begun
- * never do, except those that change files. */
-int pl_pool_drop(pl_loop *loop);
+/* Whether the handle is that of a job which may take only half of the threads. */
+bool pl_pool_is_slow(const pl_handle *handle);
 
 #endif

@@ -1,5 +1,6 @@
-/* Lists of what a loop is waiting for. */
+/* What a loop is waiting for. */
 #include "loop/timeouts.h"
+#include "loop/timers.h"
 #include "loop/watch.h"
 #include "simulation/simulation.h"
 
@@ -83,4 +84,11 @@ PyObject *pl_simulator_timeout_lists(pl_simulator *self, PyObject *unused)
 PyObject *pl_simulator_watches(pl_simulator *self, PyObject *unused)
 {
     return build(self, add_watches);
+}
+
+PyObject *pl_simulator_next_timers(pl_simulator *self, PyObject *unused)
+{
+    PL_LOCK(self->loop);
+    double when = pl_timers_next(self->loop);
+    return Py_BuildValue("dL", when, (long long)pl_timeouts_next_ns(self->loop));
 }

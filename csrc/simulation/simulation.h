@@ -32,9 +32,22 @@ typedef struct {
     bool is_following; /* the subclass hears of callbacks and of passes over Node's timers */
 } pl_simulator;
 
-/* What the loop is waiting for, as new lists. */
-PyObject *pl_simulator_timers(pl_simulator *self, PyObject *unused);
-PyObject *pl_simulator_timeout_lists(pl_simulator *self, PyObject *unused);
-PyObject *pl_simulator_watches(pl_simulator *self, PyObject *unused);
+typedef PyObject *pl_simulator_method(pl_simulator *self, PyObject *argument);
+
+/* hooks.c */
+void pl_simulator_init_hooks(pl_simulator *self);
+pl_simulator_method pl_simulator_follow;
+
+/* clock.c */
+pl_simulator_method pl_simulator_move_to, pl_simulator_set_flowing;
+PyObject *pl_simulator_get_now_ns(pl_simulator *self, void *unused);
+
+/* poll.c */
+pl_simulator_method pl_simulator_poll, pl_simulator_take_ready, pl_simulator_make_ready,
+    pl_simulator_is_from_thread, pl_simulator_is_slow_job;
+
+/* inventory.c */
+pl_simulator_method pl_simulator_next_timers, pl_simulator_timers, pl_simulator_timeout_lists,
+    pl_simulator_watches;
 
 #endif

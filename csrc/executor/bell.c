@@ -1,5 +1,5 @@
 /* Waking a loop without the GIL, and without racing the close of its descriptors. */
-#include "pool/executor.h"
+#include "executor/executor.h"
 
 /* A bell from before a fork may be held by threads that will never let go. */
 static bool is_usable(const pl_bell *bell)

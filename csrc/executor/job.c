@@ -2,7 +2,7 @@
  *
  * The worker looks at the future before it starts, so cancelling needs no done callback. */
 #include "loop/handle.h"
-#include "pool/executor.h"
+#include "executor/executor.h"
 
 pl_executor_job *pl_executor_job_new(pl_executor_state *shared, pl_loop *loop, PyObject *holds,
                                      PyObject *function, PyObject *args)

@@ -3,7 +3,7 @@
  * At most one worker is being woken at a time, and it wakes the next if it leaves work behind. A
  * burst of short jobs so costs two wake-ups, and a burst of blocking ones still gets every thread.
  * The worker that slept last is woken first, while its caches are warm. */
-#include "pool/executor.h"
+#include "executor/executor.h"
 
 #include <semaphore.h>
 
@@ -69,8 +69,8 @@ static void sleep_lock_held(job_queue *queue, pl_wakeup *owed)
     PyEval_RestoreThread(thread);
     pl_lock_resume(&queue->lock, depth);
     sem_destroy(&self.alarm);
-    queue->is_waking =
-        false; // NOLINT(clang-analyzer-core.StackAddressEscape): the waker unlinked it
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the waker unlinked it
+    queue->is_waking = false;
 }
 
 static void become_idle(job_queue *queue)

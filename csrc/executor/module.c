@@ -1,5 +1,5 @@
 /* The executor's types, as the module offers them. */
-#include "pool/executor.h"
+#include "executor/executor.h"
 
 int pl_executor_exec(PyObject *module)
 {
