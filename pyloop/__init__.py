@@ -50,12 +50,12 @@ if _typing.TYPE_CHECKING:
     from pyloop import testing as testing
     from pyloop import tracing as tracing
     from pyloop import zlib as zlib
+    from pyloop._async_function import async_function
     from pyloop._loop import Loop, new_event_loop
     from pyloop._phases import Phase, current_phase
     from pyloop._policy import EventLoopPolicy as EventLoopPolicy
     from pyloop._policy import install as install
     from pyloop._pool import ThreadPoolStats, queue_work, thread_pool_stats
-    from pyloop._promise import async_function
     from pyloop._resources import active_resources
     from pyloop._run import on_before_exit, run, run_script
     from pyloop.health import (
@@ -91,7 +91,7 @@ else:
         "ThreadPoolStats": "_pool",
         "queue_work": "_pool",
         "thread_pool_stats": "_pool",
-        "async_function": "_promise",
+        "async_function": "_async_function",
         "active_resources": "_resources",
         "on_before_exit": "_run",
         "run": "_run",

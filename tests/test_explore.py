@@ -21,12 +21,12 @@ from pyloop import fs, mark, next_tick, set_immediate, set_timeout
 from pyloop.testing import (
     DeadlockError,
     ReplayError,
-    _explore,
     _explored_clock,
     advance,
     explore,
     spend,
 )
+from pyloop.testing._explored_run import run_once
 from pyloop.tracing import UnknownLabelError
 
 
@@ -328,7 +328,7 @@ def test_no_random_timing_escapes_a_complete_search(steps, lag_ms):
         return chance.choice([low, low, high, chance.randint(low, high)])
 
     for _ in range(20 if result.complete else 0):
-        assert _explore._run(script, round(lag_ms * 100_000), {}, choose).order in result.orders
+        assert run_once(script, round(lag_ms * 100_000), {}, choose).order in result.orders
 
 
 def test_a_search_that_is_cut_short_says_so_and_follows_its_seed():

@@ -12,7 +12,7 @@ from pyloop import _core
 from pyloop._data import check_encoding
 from pyloop._loop import logger
 from pyloop._pool import Job
-from pyloop.fs._calls import Flag, Path, checked, open_for_writing, write_all, write_flags
+from pyloop.fs._files import Flag, Path, checked, open_for_writing, write_all, write_flags
 from pyloop.stream import Readable, Stream, Writable
 from pyloop.stream._base import HIGH_WATER_MARK, check_high_water_mark
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pyloop import _core
-from pyloop.net._endpoint import Address, Place, check_place
+from pyloop.net._addresses import Address, Place, check_place
 from pyloop.net._server import Server
 from pyloop.net._socket import Socket
 

@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import Any, Self
 
 from pyloop import _core, dns
-from pyloop.net._endpoint import Endpoint, Place, check_place, failure, tcp_target
+from pyloop.net._addresses import Place, check_place, failure, tcp_target
+from pyloop.net._endpoint import Endpoint
 from pyloop.net._socket import Socket
-from pyloop.stream._base import check_listener
+from pyloop.stream._emitter import check_listener
 
 _SHORTAGES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 _RETRY_MS = 100

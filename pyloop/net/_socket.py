@@ -9,8 +9,9 @@ from typing import Any, Self
 
 from pyloop import _core, dns
 from pyloop._asyncio.transports import drop_transport, open_transport
+from pyloop.net._addresses import Address, describe, failure, tcp_target
 from pyloop.net._closing import in_close_phase
-from pyloop.net._endpoint import Address, Endpoint, describe, failure, tcp_target
+from pyloop.net._endpoint import Endpoint
 from pyloop.stream import Readable, Writable
 
 _ATTEMPT_TIMEOUT_MS = 250  # for each of a host's addresses but the last, as in Node

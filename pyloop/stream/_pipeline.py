@@ -6,7 +6,8 @@ from typing import Any
 
 from pyloop._core import Promise
 from pyloop._pool import Callback, Outcome
-from pyloop.stream._base import ClosedError, Stream, check_listener
+from pyloop.stream._base import Stream
+from pyloop.stream._emitter import ClosedError, check_listener
 from pyloop.stream._readable import Readable
 from pyloop.stream._writable import Writable
 

@@ -7,7 +7,8 @@ from typing import Self, TypeAlias
 from pyloop import _core
 from pyloop._core import Promise
 from pyloop._data import Data, to_bytes
-from pyloop.stream._base import HIGH_WATER_MARK, ClosedError, Stream, check_listener
+from pyloop.stream._base import HIGH_WATER_MARK, Stream
+from pyloop.stream._emitter import ClosedError, check_listener
 
 WriteCallback: TypeAlias = Callable[[BaseException | None], object]
 

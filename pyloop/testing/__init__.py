@@ -3,7 +3,8 @@
 from pyloop._virtual.deadlock import DeadlockError
 from pyloop._virtual.loop import new_virtual_loop
 from pyloop.testing._exploration import Exploration
-from pyloop.testing._explore import ReplayError, explore
+from pyloop.testing._explore import explore
+from pyloop.testing._explored_run import ReplayError
 from pyloop.testing._steering import advance, real_time, settle, spend
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""JavaScript's promises and async functions."""
+"""JavaScript's async functions."""
 
 import functools
 from collections.abc import Callable, Coroutine
