@@ -153,7 +153,7 @@ void pl_rejection_forget(pl_promise *promise)
 {
     promise->is_handled = true;
     pl_promise_part *waiting = pl_promise_part_of(promise->loop);
-    if (waiting != NULL && waiting->fresh.size > 0 &&
+    if (waiting != NULL && !promise->loop->closed && waiting->fresh.size > 0 &&
         pl_ring_at(&waiting->fresh, waiting->fresh.size - 1) == promise) {
         waiting->fresh.size--;
         Py_DECREF(promise);
@@ -166,7 +166,7 @@ static int report_at_close(pl_promise *promise)
     return report(promise);
 }
 
-/* The loop is closed, so nothing is added meanwhile. */
+/* Needs no lock for the rings, because nothing else touches those of a closed loop. */
 PyObject *pl_rejections_close(pl_promise_part *waiting, PyObject *unused)
 {
     int status = 0;

@@ -73,7 +73,7 @@ def posting_and_cancelling():
             gc.collect(0)
             assert monitor.take().count >= 0
             for handle in loop._waiting()[:50]:
-                assert handle._args is None or len(handle._args) <= 2
+                assert len(handle._args or ()) <= 2
 
     with loop_in_a_thread() as loop:
         monitor = call_in(loop, lambda: pyloop.monitor_event_loop_delay(1).__enter__())
@@ -139,6 +139,27 @@ def posting_while_it_closes():
         assert loop._waiting() == []
 
 
+def handling_rejections_while_it_closes():
+    async def make():
+        return [pyloop.Promise.with_resolvers() for _ in range(200)]
+
+    def handle():
+        for each in reversed(made):
+            with contextlib.suppress(RuntimeError):
+                each.promise.catch(ignore)
+                handled.append(each.promise)
+
+    for _ in range(50):
+        loop, reported, handled = pyloop.new_event_loop(), [], []
+        loop.set_exception_handler(lambda _, news, to=reported: to.append(news["promise"]))
+        made = loop.run_until_complete(make())
+        for each in made:
+            each.reject("no")
+        together(loop.close, handle)
+        assert len(set(reported)) == len(reported)
+        assert set(reported).isdisjoint(handled)
+
+
 def writing_from_the_wrong_thread():
     class Counter(asyncio.Protocol):
         size = 0
@@ -187,6 +208,10 @@ def test_timers_can_be_changed_from_any_thread():
 
 def test_a_closing_loop_takes_a_callback_or_refuses_it():
     isolated(posting_while_it_closes)
+
+
+def test_a_closing_loop_reports_a_rejection_once_at_most():
+    isolated(handling_rejections_while_it_closes)
 
 
 def test_no_write_is_lost():
