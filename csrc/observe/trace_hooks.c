@@ -45,7 +45,7 @@ void pl_trace_note_waiting(pl_recorder *recorder, pl_handle *handle, pl_trace_ki
     pl_log_append(recorder, handle->loop, &entry);
 }
 
-static void on_schedule(pl_observer *observer, pl_handle *handle)
+PL_HOT static void on_schedule(pl_observer *observer, pl_handle *handle)
 {
     pl_trace_note_waiting(recorder_of(observer), handle, PL_TRACE_SCHEDULE);
 }
@@ -57,7 +57,7 @@ static void on_cancel(pl_observer *observer, pl_handle *handle)
     }
 }
 
-static void on_begin(pl_observer *observer, pl_handle *handle)
+PL_HOT static void on_begin(pl_observer *observer, pl_handle *handle)
 {
     pl_recorder *recorder = recorder_of(observer);
     pl_log_end_poll(recorder, handle->loop, false);
@@ -68,7 +68,7 @@ static void on_begin(pl_observer *observer, pl_handle *handle)
     }
 }
 
-static void on_end(pl_observer *observer, pl_handle *handle)
+PL_HOT static void on_end(pl_observer *observer, pl_handle *handle)
 {
     pl_log_end_callback(recorder_of(observer), handle->loop);
 }

@@ -9,7 +9,7 @@ typedef struct {
     bool has_suspended;
 } awaiter;
 
-static int wake_task(pl_promise *waker, pl_promise *source, PyObject *future)
+PL_HOT static int wake_task(pl_promise *waker, pl_promise *source, PyObject *future)
 {
     return pl_future_settle(waker->loop, future, Py_None, false);
 }

@@ -38,6 +38,8 @@ STUCK = """
         holds_the_gil()
     def partial():
         pyloop.set_immediate(__import__("functools").partial(größe, 1))
+    def builtin():
+        pyloop.set_immediate(__import__("functools").partial(eval, "holds_the_gil()", globals()))
     main = globals()[sys.argv[1]]
     with pyloop.watch(context_vars=[request_id]):
         pyloop.run(main()) if main in (first_step, woken, protocol) else pyloop.run_script(main)
@@ -51,6 +53,7 @@ def test_a_loop_that_does_not_come_back_is_reported_meanwhile():
         "woken": "s in a task running woken()",
         "protocol": "s in Holder.data_received() at <string>:15",
         "partial": r"s in gr\u00f6\u00dfe() at <string>:23",
+        "builtin": "s in eval(),",
         "waits": "request_id='r-7'\n  File \"<string>\", line 8, in waits",
     }
     with ThreadPoolExecutor(len(expected)) as pool:
