@@ -15,6 +15,8 @@
 #define PL_CANCEL_WAITS (PY_VERSION_HEX >= 0x030E0000)
 /* From 3.13 Server._attach() and _detach() take the transport. */
 #define PL_SERVER_KNOWS_CLIENTS (PY_VERSION_HEX >= 0x030D0000)
+/* From 3.14 every release's create_task() passes `eager_start` on to Task(). */
+#define PL_CREATE_TASK_TAKES_EAGER_START (PY_VERSION_HEX >= 0x030E0000)
 /* From 3.15 all of a transport's callbacks share one context. */
 #define PL_TRANSPORT_SHARES_CONTEXT (PY_VERSION_HEX >= 0x030F0000)
 

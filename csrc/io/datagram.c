@@ -167,7 +167,7 @@ static int send_now(datagram *self, PyObject *transport, PyObject *data, PyObjec
     }
     pl_loop_expect_io(self->loop);
     if (sendto(pl_socket_fd(pl_io_state_of(self->loop), self->socket), PyBytes_AS_STRING(data),
-               (size_t)PyBytes_GET_SIZE(data), MSG_DONTWAIT | MSG_NOSIGNAL,
+               (size_t)PyBytes_GET_SIZE(data), PL_SEND_FLAGS,
                self->is_connected ? NULL : &address.any,
                self->is_connected ? 0 : pl_address_size(&address)) >= 0) {
         return 1;

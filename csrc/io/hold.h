@@ -1,8 +1,8 @@
 /* Holds a busy loop's writes until its batch of callbacks ends. Those to one socket then leave in
  * one system call, and all leave back to back, which wakes their readers once.
  *
- * A native thread sends whatever has been held for a millisecond, even while a callback blocks with
- * the GIL. It is worth its wake-ups only in a busy process, so it starts, and holding with it, when
+ * Nothing is held for more than a millisecond. Later writes see to that, or else a native thread
+ * does, even while a callback blocks with the GIL. The thread starts, and holding with it, when
  * writes come quickly, and ends when they do not. It blocks all signals, touches no Python object,
  * and leaves errors and partial sends to the loop. */
 #ifndef PL_HOLD_H
@@ -24,7 +24,10 @@ typedef struct {
 
 /* Returns NULL, with no exception, if memory is short. */
 pl_hold *pl_hold_new(void);
-void pl_hold_release(pl_hold *hold);
+void pl_hold_free(pl_hold *hold);
+
+/* Ends the thread, if there is one, and with it its descriptor. */
+void pl_hold_stop(pl_hold *hold);
 
 /* Copies the data into entry `index`, which is the last one or the next. Declines if the entry
  * would exceed `limit` bytes, if its send has failed, if there is no room, or if the process is too

@@ -65,27 +65,11 @@ static inline pl_io_state *pl_io_state_of(pl_loop *loop)
 /* Borrowed from the loop, which must be open. */
 pl_io *pl_io_of(pl_loop *loop);
 
-/* Returns new bytes of `size` to read into, and pl_buffer_finish() takes them back and returns the
- * first `size` of them. One large buffer serves every read, so an idle connection has none. */
-PyObject *pl_buffer_start(pl_io *io, Py_ssize_t size);
-PyObject *pl_buffer_finish(pl_io *io, PyObject *buffer, Py_ssize_t size);
-
-/* Gives it back unused. Leaves errno alone. */
-void pl_buffer_cancel(pl_io *io, PyObject *buffer);
-
-/* Of an exact socket.socket. The descriptor is -1 once it is closed; neither raises. */
-int pl_socket_fd(pl_io_state *state, PyObject *socket);
-int pl_socket_family(pl_io_state *state, PyObject *socket);
-
 /* For module functions, whose first argument is a loop. */
 pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
                           Py_ssize_t expected);
 
-static inline bool pl_would_block(void)
-{
-    return errno == EAGAIN || errno == EINTR;
-}
-
+int pl_io_part_exec(PyObject *module, pl_io_state *state);
 int pl_stream_exec(PyObject *module, pl_io_state *state);
 int pl_accept_exec(PyObject *module);
 int pl_sockets_exec(PyObject *module, pl_io_state *state);

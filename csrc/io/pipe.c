@@ -1,5 +1,5 @@
 /* The shortcut through asyncio's read-pipe transport: reading into the loop's shared buffer. */
-#include "io/io.h"
+#include "io/buffer.h"
 
 /* For a FIFO only, whose end of file and errors last, so that asyncio can meet them itself. */
 static PyObject *read_fifo(PyObject *module, PyObject *const *args, Py_ssize_t count)

@@ -227,7 +227,7 @@ static PyObject *feed_data(PyObject *module, PyObject *const *args, Py_ssize_t c
 }
 
 /* The shortcut is the protocol's own weak reference to its reader. */
-static int receive(pl_stream *stream, PyObject *shortcut, PyObject *data)
+static int deliver(pl_stream *stream, PyObject *shortcut, PyObject *data)
 {
     pl_loop *loop = stream->loop;
     reader_state *state = loop->state->parts[PL_PART_READER];
@@ -246,6 +246,14 @@ static int receive(pl_stream *stream, PyObject *shortcut, PyObject *data)
     }
     Py_XDECREF(args[0]);
     Py_XDECREF(method);
+    return status;
+}
+
+static int receive(pl_stream *stream, PyObject *shortcut, PyObject *buffer, Py_ssize_t size)
+{
+    PyObject *data = pl_buffer_finish(stream->io, buffer, size);
+    int status = data == NULL ? -1 : deliver(stream, shortcut, data);
+    Py_XDECREF(data);
     return status;
 }
 

@@ -64,7 +64,7 @@ static PyObject *try_sendall(pl_loop *loop, int fd, PyObject *argument, Py_ssize
     do {
         Py_ssize_t start = Py_MIN(*progress, view.len);
         sent = send(fd, (char *)view.buf + start, (size_t)Py_MIN(view.len - start, MAX_SEND),
-                    MSG_DONTWAIT | MSG_NOSIGNAL);
+                    PL_SEND_FLAGS);
         *progress += Py_MAX(sent, 0);
     } while (sent == MAX_SEND && *progress < view.len);
     pl_loop_expect_io(loop);

@@ -4,12 +4,15 @@
 #define PL_STREAM_H
 
 #include "io/address.h"
-#include "io/io.h"
+#include "io/buffer.h"
+#include "io/nonblocking.h"
 #include "io/outbox.h"
+#include "io/socket_object.h"
 
 /* A native shortcut into one of asyncio's own protocols. */
 typedef struct {
-    int (*receive)(struct pl_stream *stream, PyObject *shortcut, PyObject *data);
+    /* Takes over a buffer from pl_buffer_start(), which has `size` bytes of data in it. */
+    int (*receive)(struct pl_stream *stream, PyObject *shortcut, PyObject *buffer, Py_ssize_t size);
     PyObject *(*target)(PyObject *shortcut); /* as in pl_op; optional */
 } pl_receiver;
 

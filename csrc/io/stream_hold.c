@@ -17,6 +17,7 @@ int pl_io_flush(pl_io *io)
     /* Everything leaves the hold before any Python code runs, since that may write again. */
     pl_stream *streams[PL_HOLD_SOCKETS];
     int errors[PL_HOLD_SOCKETS];
+    pl_loop_note_merged_writes(io->holders[0]->loop);
     pl_held *entries = pl_hold_take(io->hold);
     io->holder_count = 0;
     for (int i = 0; i < count; i++) {
@@ -36,7 +37,6 @@ int pl_io_flush(pl_io *io)
     }
     PyObject *error = NULL;
     for (int i = 0; i < count; i++) {
-        pl_loop_expect_io(streams[i]->loop);
         if (errors[i] != 0) {
             pl_raise_errno(errors[i]);
         }

@@ -68,14 +68,17 @@ static int read_into_protocol(pl_stream *stream)
                : pl_stream_fail(stream, "Fatal error: protocol.buffer_updated() call failed.");
 }
 
-static int deliver(pl_stream *stream, PyObject *data)
+static int deliver(pl_stream *stream, PyObject *buffer, Py_ssize_t size)
 {
     if (stream->receiver == NULL || stream->shortcut == NULL) {
         PyObject *method = pl_io_state_of(stream->loop)->names.data_received;
-        return pl_discard(pl_stream_call(stream, method, data));
+        PyObject *data = pl_buffer_finish(stream->io, buffer, size);
+        int status = data == NULL ? -1 : pl_discard(pl_stream_call(stream, method, data));
+        Py_XDECREF(data);
+        return status;
     }
     PyObject *shortcut = Py_NewRef(stream->shortcut);
-    int status = stream->receiver->receive(stream, shortcut, data);
+    int status = stream->receiver->receive(stream, shortcut, buffer, size);
     Py_DECREF(shortcut);
     return status;
 }
@@ -99,10 +102,7 @@ static int on_readable(pl_handle *handle, PyObject *self, PyObject *const *args,
         pl_buffer_cancel(stream->io, buffer);
         return on_nothing(stream, size, errno);
     }
-    PyObject *data = pl_buffer_finish(stream->io, buffer, size);
-    int status = data == NULL ? -1 : deliver(stream, data);
-    Py_XDECREF(data);
-    if (status == 0) {
+    if (deliver(stream, buffer, size) == 0) {
         return 0;
     }
     return pl_stream_fail(stream, stream->is_buffered

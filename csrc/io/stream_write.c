@@ -5,7 +5,6 @@
 enum {
     MAX_VECTORS = 256,
     QUIET_LATE_WRITES = 5, /* asyncio warns of further writes to a lost connection */
-    SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
 };
 
 int pl_stream_fail_write(pl_stream *stream)
@@ -25,8 +24,8 @@ static ssize_t send_vectors(pl_stream *stream, struct iovec *vectors, int count)
 {
     int fd = pl_stream_fd(stream);
     struct msghdr message = {.msg_iov = vectors, .msg_iovlen = (size_t)count};
-    ssize_t sent = count == 1 ? send(fd, vectors->iov_base, vectors->iov_len, SEND_FLAGS)
-                              : sendmsg(fd, &message, SEND_FLAGS);
+    ssize_t sent = count == 1 ? send(fd, vectors->iov_base, vectors->iov_len, PL_SEND_FLAGS)
+                              : sendmsg(fd, &message, PL_SEND_FLAGS);
     pl_loop_expect_io(stream->loop);
     if (sent < 0 && !pl_would_block()) {
         pl_raise_errno(errno);

@@ -10,7 +10,8 @@
 #include <math.h>
 
 enum { EXTRA_PENDING_PASSES = 8, EMPTY_POLLS_BEFORE_PACING = 256, UNCLOCKED_SKIPS = 7 };
-static const int64_t POLL_PACE_NS = 50000, LONGEST_WAIT_NS = PL_NS_PER_S * 24 * 3600;
+static const int64_t POLL_PACE_NS = 50000, FOLLOW_UP_NS = 2 * PL_NS_PER_MS,
+                     LONGEST_WAIT_NS = PL_NS_PER_S * 24 * 3600;
 
 /* Whether anything referenced is left, or -1. */
 static int is_alive(pl_loop *loop)
@@ -99,16 +100,35 @@ static bool may_skip_poll(pl_loop *loop)
     return false;
 }
 
+/* A loop that is busy with I/O answers what it has read before it reads more. Otherwise its
+ * connections split into groups that take turns, and each pays for its own polls and wake-ups.
+ * The poll that is left out could only have found what arrived a moment ago. */
+static int should_follow_up(pl_loop *loop)
+{
+    int64_t wait_ns;
+    if (loop->follow_ups == 0 || !loop->may_follow_up || loop->ready.size == 0 ||
+        pl_real_ns() - loop->polled_ns > FOLLOW_UP_NS) {
+        return 0;
+    }
+    loop->follow_ups--;
+    return time_to_timers(loop, &wait_ns) < 0 ? -1 : wait_ns > 0;
+}
+
 static int wait_for_io(pl_loop *loop, int64_t timeout_ns)
 {
     if (loop->simulation != NULL) {
         return loop->simulation->poll(loop, timeout_ns);
     }
-    if (timeout_ns == 0 && may_skip_poll(loop)) {
-        return 0;
+    int skips = timeout_ns != 0 ? 0 : may_skip_poll(loop) ? 1 : should_follow_up(loop);
+    if (skips != 0) {
+        return skips < 0 ? -1 : 0;
     }
     int events =
         pl_watches_poll(loop, timeout_ns == PL_NEVER ? -1 : Py_MIN(timeout_ns, LONGEST_WAIT_NS));
+    loop->may_follow_up = events > 0 && loop->follow_ups > 0;
+    if (loop->may_follow_up) {
+        loop->polled_ns = pl_real_ns();
+    }
     if (events != 0 || timeout_ns != 0) {
         loop->empty_polls = 0;
     } else if (loop->empty_polls < EMPTY_POLLS_BEFORE_PACING) {
@@ -209,7 +229,7 @@ static int begin_turning(pl_loop *loop)
         return -1;
     }
     loop->is_turning = true;
-    loop->empty_polls = 0;
+    pl_loop_expect_io(loop);
     return 0;
 }
 

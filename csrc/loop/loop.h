@@ -28,6 +28,8 @@
     X(close)                                                                                       \
     X(context)                                                                                     \
     X(create_task)                                                                                 \
+    X(eager_start)                                                                                 \
+    X(_thread_id)                                                                                  \
     X(done)                                                                                        \
     X(loop)                                                                                        \
     X(name)                                                                                        \
@@ -58,7 +60,7 @@ typedef enum {
 } pl_phase;
 
 enum { PL_PART_LOOP }; /* where pl_loop_state is in the module's state */
-enum { PL_SPARE_HANDLES = 1024 };
+enum { PL_SPARE_HANDLES = 1024, PL_FOLLOW_UPS = 4 };
 
 typedef struct pl_handle pl_handle;
 typedef struct pl_loop pl_loop;
@@ -98,6 +100,8 @@ struct pl_loop {
     unsigned empty_polls;                   /* in a row, with work always ready */
     int64_t busy_since_ns, released_gil_ns; /* on the rough clock; 0 after a blocking poll */
     unsigned unclocked_skips;
+    unsigned follow_ups; /* polls that may still be skipped to finish what one has begun */
+    bool may_follow_up;  /* the last poll found something, and every write since was held */
     int64_t polled_ns, clocked_ns, clocked_rough_ns;
 
     /* One-shot hooks, reset before they are called. */
@@ -230,6 +234,14 @@ static inline bool pl_loop_is_quiet(const pl_loop *loop)
 static inline void pl_loop_expect_io(pl_loop *loop)
 {
     loop->empty_polls = 0;
+    loop->may_follow_up = false;
+}
+
+/* Says that a batch of held writes has left, and so that the loop is busy with I/O. */
+static inline void pl_loop_note_merged_writes(pl_loop *loop)
+{
+    loop->empty_polls = 0;
+    loop->follow_ups = PL_FOLLOW_UPS;
 }
 
 #endif

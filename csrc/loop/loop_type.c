@@ -27,6 +27,13 @@ static PyObject *is_closed(pl_loop *loop, void *unused)
     return PyBool_FromLong(loop->closed);
 }
 
+static PyObject *is_running(pl_loop *loop, void *unused)
+{
+    PyObject *thread = PyObject_GetAttr((PyObject *)loop, loop->shared->names._thread_id);
+    Py_XDECREF(thread);
+    return thread == NULL ? NULL : PyBool_FromLong(thread != Py_None);
+}
+
 static PyObject *is_stopping(pl_loop *loop, void *unused)
 {
     PL_LOCK(loop);
@@ -192,6 +199,7 @@ static PyMethodDef methods[] = {
     {"time", PL_METHOD(loop_time), METH_NOARGS, "time($self, /)\n--\n\nThe clock, in seconds."},
     {"get_debug", PL_METHOD(get_debug), METH_NOARGS, "get_debug($self, /)\n--\n\n"},
     {"is_closed", PL_METHOD(is_closed), METH_NOARGS, "is_closed($self, /)\n--\n\n"},
+    {"is_running", PL_METHOD(is_running), METH_NOARGS, "is_running($self, /)\n--\n\n"},
     {"_add_reader", PL_METHOD(pl_loop_add_reader), PL_FASTCALL_KEYWORDS, NULL},
     {"_add_writer", PL_METHOD(pl_loop_add_writer), PL_FASTCALL_KEYWORDS, NULL},
     {"_remove_reader", PL_METHOD(pl_loop_remove_reader), METH_O, NULL},

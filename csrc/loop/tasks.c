@@ -42,14 +42,15 @@ PyObject *pl_loop_create_future(pl_loop *loop)
     return future;
 }
 
-/* Returns the keywords for Task(), or NULL without an exception if one is not name or context. */
+/* Returns the keywords for Task(), or NULL without an exception if asyncio must see one. */
 static PyObject *task_keywords(pl_loop *loop, PyObject *names, PyObject *const *values)
 {
     PyObject *keywords = loop_keyword(loop);
     bool is_copy = false;
     for (Py_ssize_t i = 0; keywords && names && i < PyTuple_GET_SIZE(names); i++) {
         PyObject *name = PyTuple_GET_ITEM(names, i);
-        if (name != loop->shared->names.name && name != loop->shared->names.context) {
+        if (name != loop->shared->names.name && name != loop->shared->names.context &&
+            !(PL_CREATE_TASK_TAKES_EAGER_START && name == loop->shared->names.eager_start)) {
             Py_CLEAR(keywords);
         } else if (values[i] != Py_None) {
             if (!is_copy) {

@@ -29,7 +29,8 @@ static int own_poller(pl_loop *loop)
     return 0;
 }
 
-pl_watch *pl_watch_get(pl_loop *loop, int fd)
+/* Like pl_watch_find(), but makes room for an open descriptor, and raises for any other. */
+static pl_watch *find_or_add(pl_loop *loop, int fd)
 {
     if (pl_loop_check_open(loop) < 0) {
         return NULL;
@@ -96,7 +97,7 @@ static void install(pl_watch *watch, pl_direction direction, pl_handle *handle)
 
 int pl_watch_start(pl_loop *loop, int fd, pl_direction direction, pl_handle *handle)
 {
-    pl_watch *watch = pl_watch_get(loop, fd);
+    pl_watch *watch = find_or_add(loop, fd);
     if (watch == NULL) {
         return -1;
     }
@@ -124,7 +125,7 @@ int pl_watch_await(pl_loop *loop, int fd, pl_direction direction, pl_handle *han
                    PyObject *socket)
 {
     PyObject *reference = PyWeakref_NewRef(socket, NULL);
-    pl_watch *watch = reference == NULL ? NULL : pl_watch_get(loop, fd);
+    pl_watch *watch = reference == NULL ? NULL : find_or_add(loop, fd);
     if (watch == NULL) {
         Py_XDECREF(reference);
         return -1;
@@ -170,7 +171,7 @@ bool pl_watch_stop(pl_loop *loop, int fd, pl_direction direction)
 int pl_watch_own(pl_loop *loop, int fd, PyObject *transport)
 {
     PyObject *reference = PyWeakref_NewRef(transport, NULL);
-    pl_watch *watch = reference == NULL ? NULL : pl_watch_get(loop, fd);
+    pl_watch *watch = reference == NULL ? NULL : find_or_add(loop, fd);
     if (watch == NULL) {
         Py_XDECREF(reference);
         return -1;

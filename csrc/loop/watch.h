@@ -22,9 +22,6 @@ static inline pl_watch *pl_watch_find(pl_loop *loop, int fd)
     return fd >= 0 && fd < loop->watch_count ? &loop->watches[fd] : NULL;
 }
 
-/* The same, but makes room for an open descriptor, and raises for any other. */
-pl_watch *pl_watch_get(pl_loop *loop, int fd);
-
 /* Runs `handle` in each iteration in which the descriptor is ready. Cancels the one it replaces. */
 int pl_watch_start(pl_loop *loop, int fd, pl_direction direction, pl_handle *handle);
 

@@ -15,7 +15,8 @@ class _SSLProtocolTransport(sslproto._SSLProtocolTransport):  # type: ignore[mis
 
     def resume_reading(self) -> None:
         """Resume, with the first read in the connection's context and not the caller's."""
-        self._reading_context.copy().run(super().resume_reading)
+        if self._ssl_protocol._app_reading_paused:
+            self._reading_context.copy().run(super().resume_reading)
 
 
 def adopt(protocol: Any, context: Context) -> None:

@@ -1,0 +1,34 @@
+/* Sets up the I/O layer. */
+#include "io/io.h"
+
+pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                          Py_ssize_t expected)
+{
+    if (count != expected) {
+        PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", expected, count);
+        return NULL;
+    }
+    return pl_loop_cast(PyModule_GetState(module), args[0]);
+}
+
+int pl_io_exec(PyObject *module)
+{
+    pl_io_state *state = pl_state_create(module, PL_PART_IO, sizeof *state);
+    PyObject *base = state == NULL ? NULL : pl_import("_socket", "socket");
+    bool done = base != NULL && pl_intern(&state->names, PL_IO_NAMES(PL_NAME_TEXT)) == 0 &&
+                PL_SET(state->socket_fileno, PyObject_GetAttrString(base, "fileno")) &&
+                PL_SET(state->socket_family, PyObject_GetAttr(base, state->names.family)) &&
+                PL_SET(state->socket_type, pl_import("socket", "socket")) &&
+                PL_SET(state->transport_type, pl_import("asyncio", "Transport")) &&
+                PL_SET(state->get_extra_info,
+                       PyObject_GetAttr(state->transport_type, state->names.get_extra_info)) &&
+                PL_SET(state->buffered_protocol_type, pl_import("asyncio", "BufferedProtocol")) &&
+                PL_SET(state->stream_protocol_type, pl_import("asyncio", "StreamReaderProtocol")) &&
+                PL_SET(state->tls_protocol_type, pl_import("asyncio.sslproto", "SSLProtocol")) &&
+                pl_io_part_exec(module, state) == 0 && pl_stream_exec(module, state) == 0 &&
+                pl_accept_exec(module) == 0 && pl_sockets_exec(module, state) == 0 &&
+                pl_tls_exec(module) == 0 && pl_reader_exec(module) == 0 &&
+                pl_datagram_exec(module) == 0 && pl_pipe_exec(module) == 0;
+    Py_XDECREF(base);
+    return done ? 0 : -1;
+}

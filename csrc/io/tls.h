@@ -1,0 +1,81 @@
+/* The shortcut through asyncio's SSLProtocol: reading and writing on an established connection that
+ * is not paused. It drives ssl's own objects over their memory BIOs, so any SSLContext works. */
+#ifndef PL_TLS_H
+#define PL_TLS_H
+
+#include "io/shortcut.h"
+
+#define PL_TLS_NAMES(X)                                                                            \
+    X(_app_protocol)                                                                               \
+    X(_app_protocol_is_buffer)                                                                     \
+    X(_app_reading_paused)                                                                         \
+    X(_app_writing_paused)                                                                         \
+    X(_call_eof_received)                                                                          \
+    X(_control_ssl_reading)                                                                        \
+    X(_do_write)                                                                                   \
+    X(_fatal_error)                                                                                \
+    X(_ssl_protocol)                                                                               \
+    X(_transport)                                                                                  \
+    X(_ssl_reading_paused)                                                                         \
+    X(_ssl_writing_paused)                                                                         \
+    X(_start_shutdown) X(_state) X(_write_appdata) X(pending) X(read) X(write)
+
+typedef struct {
+    PyTypeObject *type;
+    PyObject *base, *inherited_write, *record_size;
+    struct {
+        PL_TLS_NAMES(PL_NAME_FIELD)
+    } names;
+} pl_tls_state;
+
+enum { PL_TLS_RECORD_SIZE = 16 * 1024 }; /* the most plaintext in one record */
+
+typedef struct {
+    PyObject_HEAD
+    pl_tls_state *state;
+    /* Owned, and fixed. */
+    pl_stream *stream;
+    PyObject *protocol, *fields; /* asyncio's SSLProtocol and its __dict__ */
+    PyObject *incoming, *outgoing, *backlog;
+    PyObject *established, *try_again;            /* a state, and exception classes */
+    PyObject *decrypt, *encrypt, *feed, *collect; /* methods of the engine and the two BIOs */
+
+    /* What the next request for this object's buffer gets. The bytes object is borrowed. */
+    struct {
+        PyObject *owner;
+        Py_ssize_t start, size;
+    } loan;
+} pl_tls;
+
+/* Calls one of ssl's methods with `first`, unless it is NULL, and a part of some bytes, which it
+ * may overwrite. That costs less than a memoryview. Returns the count that the method does. */
+Py_ssize_t pl_tls_call_with_part(pl_tls *self, PyObject *method, PyObject *first, PyObject *bytes,
+                                 Py_ssize_t start, Py_ssize_t size);
+
+/* Calls a method of the protocol, with one argument or, given NULL, none. */
+int pl_tls_tell_protocol(pl_tls *self, PyObject *method, PyObject *argument);
+
+/* Whether an attribute of the protocol is that very object. */
+static inline bool pl_tls_field_is(pl_tls *self, PyObject *name, PyObject *expected)
+{
+    return PyDict_GetItem(self->fields, name) == expected;
+}
+
+/* Whether the connection is established and neither flag is set. */
+static inline bool pl_tls_is_plain(pl_tls *self, PyObject *flag, PyObject *other_flag)
+{
+    return pl_tls_field_is(self, self->state->names._state, self->established) &&
+           pl_tls_field_is(self, flag, Py_False) && pl_tls_field_is(self, other_flag, Py_False);
+}
+
+/* Clears the exception being raised if it only says that the engine needs more from the peer. */
+bool pl_tls_clear_if_try_again(pl_tls *self);
+
+/* Ends the connection with the exception being raised, as asyncio's protocol would. */
+int pl_tls_fail(pl_tls *self);
+
+/* The write() of the transport that the application sees. */
+PyObject *pl_tls_write(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords);
+
+#endif
