@@ -117,14 +117,16 @@ static inline void pl_resume_collector(const int *was_collecting)
 #define PL_NOINLINE __attribute__((noinline))
 #define PL_COLD __attribute__((cold, noinline))
 
+#ifdef Py_GIL_DISABLED
+#define PL_HAS_GIL false
+#else
+#define PL_HAS_GIL true
+#endif
+
 /* Whether the caller holds the only reference. Without a GIL that cannot be known, so no. */
 static inline bool pl_is_unshared(PyObject *object)
 {
-#ifdef Py_GIL_DISABLED
-    return false;
-#else
-    return Py_REFCNT(object) == 1;
-#endif
+    return PL_HAS_GIL && Py_REFCNT(object) == 1;
 }
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef PL_POLLER_H
 #define PL_POLLER_H
 
-#include "base/compat.h"
+#include "base/spin.h"
 
 enum {
     PL_READABLE = 1,
@@ -13,9 +13,10 @@ enum {
 };
 
 typedef struct {
-    int fd, wake_fd; /* -1 when closed */
-    unsigned forks;  /* pl_fork_count() when it was opened */
-    bool is_coarse;  /* the kernel takes timeouts in whole milliseconds only */
+    int fd, wake_fd;   /* -1 when closed */
+    unsigned forks;    /* pl_fork_count() when it was opened */
+    bool is_coarse;    /* the kernel takes timeouts in whole milliseconds only */
+    bool is_listening; /* atomic: the waiter spins, and clearing this is enough to wake it */
     void *events;
 } pl_poller;
 
@@ -38,5 +39,10 @@ int pl_poller_set(pl_poller *poller, int fd, uint32_t tag, unsigned interest, bo
 int pl_poller_wait(pl_poller *poller, int64_t timeout_ns);
 pl_event pl_poller_event(const pl_poller *poller, int index);
 void pl_poller_wake(pl_poller *poller);
+
+/* For a wake-up that is expected at any moment. After pl_poller_listen(), which must come before
+ * anyone can know to wake us, pl_poller_linger() spins for it and says whether it came. */
+void pl_poller_listen(pl_poller *poller);
+bool pl_poller_linger(pl_poller *poller, pl_spin *spin);
 
 #endif

@@ -116,5 +116,23 @@ pl_event pl_poller_event(const pl_poller *poller, int index)
 
 void pl_poller_wake(pl_poller *poller)
 {
-    eventfd_write(poller->wake_fd, 1);
+    if (!__atomic_exchange_n(&poller->is_listening, false, __ATOMIC_ACQ_REL)) {
+        eventfd_write(poller->wake_fd, 1);
+    }
+}
+
+void pl_poller_listen(pl_poller *poller)
+{
+    __atomic_store_n(&poller->is_listening, true, __ATOMIC_RELEASE);
+}
+
+static bool was_woken(void *poller)
+{
+    return !__atomic_load_n(&((pl_poller *)poller)->is_listening, __ATOMIC_ACQUIRE);
+}
+
+bool pl_poller_linger(pl_poller *poller, pl_spin *spin)
+{
+    pl_spin_until(spin, was_woken, poller);
+    return !__atomic_exchange_n(&poller->is_listening, false, __ATOMIC_ACQ_REL);
 }

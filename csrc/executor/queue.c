@@ -10,6 +10,9 @@
 typedef struct sleeper {
     sem_t alarm;
     struct sleeper *next;
+    bool is_spinning;    /* atomic */
+    bool is_called;      /* its own note that the alarm has been taken */
+    unsigned gil_offers; /* pl_gil_offers() when the alarm was posted */
 } sleeper;
 
 typedef struct {
@@ -42,6 +45,7 @@ static void wake_if_needed(job_queue *queue)
     if (worker != NULL && queue->items.size > 0 && !queue->is_waking) {
         queue->sleepers = worker->next;
         queue->is_waking = true;
+        worker->gil_offers = pl_gil_offers();
         sem_post(&worker->alarm);
     }
 }
@@ -55,16 +59,32 @@ static int push_lock_held(job_queue *queue, PyObject *item)
     return 0;
 }
 
-static void sleep_lock_held(job_queue *queue, pl_wakeup *owed)
+static bool may_begin(void *argument)
 {
-    sleeper self = {.next = queue->sleepers};
+    sleeper *self = argument;
+    int posted = 0;
+    if (!self->is_called && sem_getvalue(&self->alarm, &posted) == 0 && posted > 0) {
+        self->is_called = sem_trywait(&self->alarm) == 0;
+    }
+    return self->is_called && (!PL_HAS_GIL || self->gil_offers != pl_gil_offers());
+}
+
+/* After a job, the next often comes sooner than a thread could go to sleep and be woken. */
+static void sleep_lock_held(job_queue *queue, pl_wakeup *owed, pl_spin *spin)
+{
+    bool spins = spin != NULL;
+    sleeper self = {.next = queue->sleepers, .is_spinning = spins};
     sem_init(&self.alarm, 0, 0);
     queue->sleepers = &self;
     pl_ring_trim(&queue->items);
     int depth = pl_lock_suspend(&queue->lock);
     PyThreadState *thread = PyEval_SaveThread();
     pl_wakeup_ring(owed);
-    while (sem_wait(&self.alarm) < 0) { /* interrupted by a signal */
+    if (spins) {
+        pl_spin_until(spin, may_begin, &self);
+        __atomic_store_n(&self.is_spinning, false, __ATOMIC_RELAXED);
+    }
+    while (!self.is_called && sem_wait(&self.alarm) < 0) { /* interrupted by a signal */
     }
     PyEval_RestoreThread(thread);
     pl_lock_resume(&queue->lock, depth);
@@ -81,14 +101,16 @@ static void become_idle(job_queue *queue)
 }
 
 /* Waits for an item as an idle worker, and pays the wake-up that its last job owes. */
-static PyObject *take(job_queue *queue, pl_wakeup *owed)
+static PyObject *take(job_queue *queue, pl_wakeup *owed, pl_spin *spin)
 {
-#ifdef Py_GIL_DISABLED
-    pl_wakeup_ring(owed); /* waiting for the lock could keep a closing loop waiting for us */
-#endif
+    bool may_spin = owed->bell != NULL; /* a loop was waiting for the last job */
+    if (!PL_HAS_GIL) {
+        pl_wakeup_ring(owed); /* waiting for the lock could keep a closing loop waiting for us */
+    }
     PL_LOCK(queue);
     while (queue->items.size == 0) {
-        sleep_lock_held(queue, owed);
+        sleep_lock_held(queue, owed, may_spin && pl_spin_is_worthwhile(spin) ? spin : NULL);
+        may_spin = false;
     }
     PyObject *item = pl_ring_pop(&queue->items);
     queue->idle--;
@@ -104,9 +126,10 @@ static PyObject *queue_get(job_queue *queue, PyObject *const *args, Py_ssize_t c
     PyObject *handled = PyErr_GetHandledException();
     PyErr_SetHandledException(Py_None);
     pl_wakeup owed = {0};
+    pl_spin spin = {0};
     become_idle(queue);
     for (;;) {
-        PyObject *item = take(queue, &owed);
+        PyObject *item = take(queue, &owed, &spin);
         if (!Py_IS_TYPE(item, queue->shared->job_type)) {
             PyErr_SetHandledException(handled != NULL ? handled : Py_None);
             Py_XDECREF(handled);
@@ -142,13 +165,15 @@ static PyObject *queue_put(job_queue *queue, PyObject *item)
 }
 
 /* Returns whether the job was accepted, or -1. */
-static int offer(job_queue *queue, pl_executor_job *job, bool may_wait)
+static int offer(job_queue *queue, pl_executor_job *job, bool may_wait, bool *is_awaited)
 {
     PL_LOCK(queue);
     forget_lost_workers(queue);
     if (queue->is_closed || (!may_wait && queue->items.size >= queue->idle)) {
         return 0;
     }
+    sleeper *next = queue->is_waking ? NULL : queue->sleepers;
+    *is_awaited = next != NULL && __atomic_load_n(&next->is_spinning, __ATOMIC_RELAXED);
     return push_lock_held(queue, (PyObject *)job) < 0 ? -1 : 1;
 }
 
@@ -164,7 +189,12 @@ static PyObject *queue_offer(job_queue *queue, PyObject *const *args, Py_ssize_t
     if (job == NULL) {
         return NULL;
     }
-    int accepted = offer(queue, job, args[4] == Py_True);
+    bool is_awaited = false;
+    int accepted = offer(queue, job, args[4] == Py_True, &is_awaited);
+    if (is_awaited) {
+        PL_LOCK(loop);
+        loop->has_eager_worker = true;
+    }
     PyObject *error = PyErr_GetRaisedException();
     if (accepted <= 0) {
         pl_executor_job_release_hold(job);

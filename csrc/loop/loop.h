@@ -99,6 +99,8 @@ struct pl_loop {
     int watch_count;
     unsigned empty_polls;                   /* in a row, with work always ready */
     int64_t busy_since_ns, released_gil_ns; /* on the rough clock; 0 after a blocking poll */
+    bool has_eager_worker;                  /* a thread that is awake has just been given a job */
+    pl_spin spin;
     unsigned unclocked_skips;
     unsigned follow_ups; /* polls that may still be skipped to finish what one has begun */
     bool may_follow_up;  /* the last poll found something, and every write since was held */

@@ -263,14 +263,23 @@ static bool should_release_gil(pl_loop *loop, int64_t timeout_ns)
 static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
 {
     bool releases_gil = should_release_gil(loop, timeout_ns);
-    int count, error;
+    bool offers_gil = loop->has_eager_worker && timeout_ns != 0;
+    bool lingers = offers_gil && pl_spin_is_worthwhile(&loop->spin);
+    loop->has_eager_worker &= !offers_gil;
+    if (lingers) {
+        pl_poller_listen(&loop->poller);
+    }
     int64_t began_ns = timeout_ns != 0 ? pl_real_ns() : 0;
     loop->is_asleep = timeout_ns != 0;
     __atomic_store_n(&loop->asleep_since_ns, began_ns, __ATOMIC_RELAXED);
     int depth = pl_lock_suspend(&loop->lock);
     PyThreadState *detached = releases_gil ? PyEval_SaveThread() : NULL;
-    count = pl_poller_wait(&loop->poller, timeout_ns);
-    error = errno;
+    if (offers_gil) {
+        pl_gil_offer();
+    }
+    bool is_woken = lingers && pl_poller_linger(&loop->poller, &loop->spin);
+    int count = pl_poller_wait(&loop->poller, is_woken ? 0 : timeout_ns);
+    int error = errno;
     if (detached != NULL) {
         PyEval_RestoreThread(detached);
     }
