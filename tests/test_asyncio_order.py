@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import random
 import socket
 from contextlib import closing, suppress
@@ -124,3 +125,41 @@ def test_timers_fire_by_deadline_then_first_in_first_out(seed):
         loop.stop()
         loop.run_forever()
     assert fired == sorted(set(range(2000)) - cancelled, key=lambda index: (-times[index], index))
+
+
+SPREADS = {
+    "even": lambda generator: generator.random(),
+    "few values": lambda generator: generator.randrange(3),
+    "clustered": lambda generator: generator.randrange(4) + generator.random() * 1e-9,
+    "every magnitude": lambda generator: 2.0 ** generator.uniform(-1000, 1000),
+    "some infinite": lambda generator: generator.choice([math.inf, generator.random()]),
+}
+
+
+@pytest.mark.parametrize("spread", SPREADS)
+@pytest.mark.parametrize("seed", range(3))
+def test_timers_keep_their_order_as_waves_arrive_and_leave(spread, seed):
+    generator, fired, waiting = random.Random(seed), [], {}
+
+    def wave(count):
+        for _ in range(count):
+            key = (generator.choice([-1, 1]) * SPREADS[spread](generator), next(numbers))
+            waiting[key] = loop.call_at(key[0], fired.append, key)
+        for key in generator.sample(list(waiting), int(len(waiting) * generator.random() ** 3)):
+            waiting.pop(key).cancel()
+
+    with closing(pyloop.Loop()) as loop:
+        numbers = itertools.count()
+        for _ in range(25):
+            loop.call_soon(wave, generator.choice([1, 10, 100, 3000]))
+            loop.time = lambda: -math.inf
+            loop.stop()
+            loop.run_forever()
+            now = sorted(waiting)[generator.randrange(len(waiting) // 4 + 1)][0] if waiting else 0
+            loop.time = lambda now=now: now
+            loop.stop()
+            loop.run_forever()
+            assert fired == sorted(key for key in waiting if key[0] <= now + 1e-9)
+            for key in fired:
+                del waiting[key]
+            fired.clear()

@@ -74,6 +74,24 @@ def test_results_come_in_real_futures(loop):
     assert loop.run_until_complete(asyncio.gather(*futures)) == [divmod(n, 7) for n in range(3000)]
 
 
+def test_no_wake_up_is_lost_however_long_jobs_and_gaps_take(loop):
+    """Worker and loop each spin for a moment before they sleep; these cross that moment."""
+
+    def busy(microseconds):
+        end = time.perf_counter() + microseconds / 1e6
+        while time.perf_counter() < end:
+            pass
+        return microseconds
+
+    async def main():
+        for late in range(0, 120, 2):
+            for job, gap in [(0, 0)] * 20 + [(late, 0)] + [(0, 0)] * 20 + [(0, late)]:
+                assert await loop.run_in_executor(None, busy, job) == job
+                busy(gap)
+
+    loop.run_until_complete(asyncio.wait_for(main(), WAIT))
+
+
 def test_a_job_starts_while_the_loop_is_blocked(loop):
     for _ in range(20):
         started = threading.Event()

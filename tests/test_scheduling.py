@@ -195,6 +195,31 @@ def test_cycle_through_a_spent_handle_is_collected(loop):
     assert reference() is None
 
 
+@pytest.mark.parametrize("ending", ["fired", "cancelled", "purged", "closed"])
+def test_cycle_through_a_spent_timer_is_collected(loop, ending):
+    async def main():
+        tokens = [Token() for _ in range(200)]
+        for index, token in enumerate(tokens):
+            context = contextvars.Context()
+            context.run(label.set, token)
+            delay = 0 if ending == "fired" else 60 + (index % 7 if ending == "purged" else index)
+            token.timer = loop.call_later(delay, token.method, context=context)
+        if ending in ("cancelled", "purged"):
+            for token in tokens:
+                token.timer.cancel()
+        await asyncio.sleep(0.001)
+        references = [weakref.ref(token) for token in tokens]
+        del tokens, token, context
+        gc.collect()
+        assert ending == "closed" or not any(reference() for reference in references)
+        return references
+
+    references = loop.run_until_complete(main())
+    loop.close()
+    gc.collect()
+    assert not any(reference() for reference in references)
+
+
 def test_abandoned_loop_is_collected_with_its_queued_work():
     def fill():
         loop = asyncio.get_running_loop()

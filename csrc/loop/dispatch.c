@@ -226,7 +226,14 @@ PL_HOT PL_NOINLINE int pl_drain_queues(pl_loop *loop)
 
 PL_HOT PL_NOINLINE int pl_dispatch_batch(pl_loop *loop, pl_ring *ring, size_t count)
 {
+    enum { CACHED_HANDLES = 4096, AHEAD = 8 };
     for (; count > 0 && ring->size > 0; count--) {
+        if (ring->size > CACHED_HANDLES) {
+            pl_handle *later = pl_ring_at(ring, AHEAD);
+            __builtin_prefetch(later, 1);
+            __builtin_prefetch(&later->source_traceback, 1);
+            __builtin_prefetch(&later->op, 1);
+        }
         pl_handle *handle = pl_ring_pop(ring);
         if (ring == &loop->immediates) {
             pl_handle_set_active(handle, false);

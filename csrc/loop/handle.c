@@ -15,15 +15,18 @@ static PyObject *copy_current_context(bool *failed)
     return copy;
 }
 
-/* These two types have one layout, so a spare of either serves for both. */
-static bool is_reusable_type(pl_loop *loop, PyTypeObject *type)
+/* Where blank handles of a type are kept, if anywhere. The first two types have one layout. */
+static pl_spares *spares_of(pl_loop *loop, PyTypeObject *type)
 {
-    return type == loop->shared->handle_type || type == loop->shared->immediate_type;
+    if (type == loop->shared->handle_type || type == loop->shared->immediate_type) {
+        return &loop->spare_handles;
+    }
+    return type == loop->shared->timer_type ? &loop->spare_timers : NULL;
 }
 
-static pl_handle *take_spare(pl_loop *loop, PyTypeObject *type)
+static pl_handle *take_spare(pl_spares *spares, PyTypeObject *type)
 {
-    pl_handle *handle = loop->spare_handles[--loop->spare_count];
+    pl_handle *handle = spares->handles[--spares->count];
     PyTypeObject *previous = Py_TYPE(handle);
     if (previous != type) {
         Py_SET_TYPE(handle, (PyTypeObject *)Py_NewRef(type));
@@ -34,13 +37,14 @@ static pl_handle *take_spare(pl_loop *loop, PyTypeObject *type)
 
 static pl_handle *allocate(pl_loop *loop, PyTypeObject *type)
 {
-    if (loop->spare_count > 0 && (type == NULL || is_reusable_type(loop, type))) {
-        return take_spare(loop, type ? type : loop->shared->handle_type);
+    pl_spares *spares = spares_of(loop, type);
+    if (spares != NULL && spares->count > 0) {
+        return take_spare(spares, type);
     }
-    pl_handle *handle = PyObject_GC_New(pl_handle, type ? type : loop->shared->handle_type);
+    pl_handle *handle = PyObject_GC_New(pl_handle, type);
     if (handle != NULL) {
         memset(&handle->context, 0, sizeof *handle - offsetof(pl_handle, context));
-        if (type != NULL) {
+        if (spares == NULL) {
             memset(handle + 1, 0, (size_t)type->tp_basicsize - sizeof *handle);
         }
     }
@@ -50,7 +54,7 @@ static pl_handle *allocate(pl_loop *loop, PyTypeObject *type)
 pl_handle *pl_handle_new(pl_loop *loop, PyTypeObject *type, const pl_op *op, PyObject *callback,
                          PyObject *const *args, Py_ssize_t count, PyObject *context)
 {
-    pl_handle *handle = allocate(loop, type);
+    pl_handle *handle = allocate(loop, type != NULL ? type : loop->shared->handle_type);
     if (handle == NULL) {
         return NULL;
     }
@@ -140,12 +144,14 @@ void pl_handle_release(pl_handle *handle)
     pl_loop *loop = handle->loop;
     if (!pl_is_unshared((PyObject *)handle)) {
         pl_handle_track(handle);
-    } else if (!handle->is_tracked && !loop->closed && is_reusable_type(loop, Py_TYPE(handle)) &&
-               !has_weak_references(handle)) {
-        pl_handle_clear((PyObject *)handle);
-        if (loop->spare_count < PL_SPARE_HANDLES && !loop->closed) {
+    } else if (!handle->is_tracked && !loop->closed && !has_weak_references(handle)) {
+        pl_spares *spares = spares_of(loop, Py_TYPE(handle));
+        if (spares != NULL) {
+            pl_handle_clear((PyObject *)handle);
+        }
+        if (spares != NULL && spares->count < PL_SPARE_HANDLES && !loop->closed) {
             memset(&handle->loop, 0, sizeof *handle - offsetof(pl_handle, loop));
-            loop->spare_handles[loop->spare_count++] = handle;
+            spares->handles[spares->count++] = handle;
             Py_DECREF(loop);
             return;
         }

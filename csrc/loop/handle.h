@@ -69,7 +69,8 @@ struct pl_handle {
 };
 
 /* Returns a new, referenced handle of `type`, or of the plain type if that is NULL. A subtype's own
- * fields are zero. Without a context it takes a copy of the current one. Fails on a closed loop.
+ * fields are zero, except a timer's. Without a context it takes a copy of the current one. Fails on
+ * a closed loop.
  *
  * It is not yet tracked by the garbage collector: pl_handle_enqueue() sees to that, and any other
  * keeper calls pl_handle_track(). */

@@ -93,6 +93,14 @@ int pl_loop_open(pl_loop *loop, pl_state *state)
     return loop->closed ? -1 : 0;
 }
 
+static void release_spares(pl_spares *spares)
+{
+    while (spares->count > 0) {
+        pl_handle *spare = spares->handles[--spares->count];
+        Py_DECREF(spare);
+    }
+}
+
 static void release_work(pl_loop *loop)
 {
     loop->closed = true;
@@ -103,10 +111,8 @@ static void release_work(pl_loop *loop)
     for (int part = 0; part < PL_PART_COUNT; part++) {
         Py_CLEAR(loop->parts[part]);
     }
-    while (loop->spare_count > 0) {
-        pl_handle *spare = loop->spare_handles[--loop->spare_count];
-        Py_DECREF(spare);
-    }
+    release_spares(&loop->spare_handles);
+    release_spares(&loop->spare_timers);
     Py_CLEAR(loop->fatal_error);
     Py_CLEAR(loop->loop_keyword);
     Py_CLEAR(loop->spare_context);

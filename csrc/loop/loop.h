@@ -65,6 +65,11 @@ enum { PL_SPARE_HANDLES = 1024, PL_FOLLOW_UPS = 4 };
 typedef struct pl_handle pl_handle;
 typedef struct pl_loop pl_loop;
 
+typedef struct {
+    int count;
+    pl_handle *handles[PL_SPARE_HANDLES]; /* owned, blank and untracked */
+} pl_spares;
+
 struct pl_loop {
     PyObject_HEAD
     pl_state *state;       /* borrowed: our type keeps the module alive */
@@ -86,6 +91,8 @@ struct pl_loop {
     /* Owned handles. asyncio's batch, I/O and timers included, passes through `ready`. */
     pl_ring ready, ticks, microtasks, immediates, pending, closing;
     pl_agenda timers;                  /* asyncio's: owned handles by seconds */
+    size_t timers_started;             /* in this run */
+    bool has_hidden_timers;            /* from the garbage collector */
     pl_agenda timeout_lists;           /* Node's: owned lists by nanoseconds */
     PyObject *lists_by_delay;          /* owned: milliseconds to a list's address */
     struct pl_timeout_list *last_list; /* borrowed: the latest found there */
@@ -129,8 +136,7 @@ struct pl_loop {
     PyObject *task_factory;  /* owned */
     PyObject *loop_keyword;  /* owned: {"loop": self} */
     PyObject *spare_context; /* owned: empty, and known to nobody else */
-    int spare_count;
-    pl_handle *spare_handles[PL_SPARE_HANDLES]; /* owned, blank and untracked */
+    pl_spares spare_handles, spare_timers;
 };
 
 #define PL_LOCK(loop) PL_LOCK_SCOPE(&(loop)->lock)

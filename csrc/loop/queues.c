@@ -17,6 +17,7 @@ void pl_queues_track(pl_loop *loop)
             pl_handle_track(pl_ring_at(rings[i], at));
         }
     }
+    pl_timers_track(loop);
 }
 
 PL_NOINLINE void pl_loop_trim(pl_loop *loop)

@@ -15,6 +15,9 @@ static bool is_cancelled(void *timer)
 static void drop(void *timer)
 {
     pl_handle_set_active(timer, false);
+    if (!pl_is_unshared(timer)) {
+        pl_handle_track(timer);
+    }
     Py_DECREF((PyObject *)timer);
 }
 
@@ -46,15 +49,36 @@ pl_handle *pl_timer_new(pl_loop *loop, double when, PyObject *callback, PyObject
         pl_handle_new(loop, loop->shared->timer_type, &timer_op, callback, args, count, context);
     if (timer != NULL) {
         ((pl_timer *)timer)->when = when;
-        pl_handle_track(timer);
     }
     return timer;
+}
+
+/* Like its other handles, a running loop's timers are hidden from the garbage collector, but only
+ * once the run has started enough of them to pay for the search that ends it. */
+static void track_unless_hidden(pl_handle *timer)
+{
+    pl_loop *loop = timer->loop;
+    if (loop->thread != 0 && 2 * ++loop->timers_started >= pl_agenda_size(&loop->timers)) {
+        loop->has_hidden_timers = true;
+    } else {
+        pl_handle_track(timer);
+    }
+}
+
+void pl_timers_track(pl_loop *loop)
+{
+    for (size_t i = 0; loop->has_hidden_timers && i < pl_agenda_size(&loop->timers); i++) {
+        pl_handle_track(pl_agenda_at(&loop->timers, i));
+    }
+    loop->has_hidden_timers = false;
+    loop->timers_started = 0;
 }
 
 int pl_timer_start(pl_handle *timer)
 {
     pl_observe_schedule(timer);
     if (timer->cancelled) {
+        pl_handle_track(timer);
         return 0;
     }
     /* NaN is not in the future, so asyncio runs it at once. */
@@ -65,6 +89,7 @@ int pl_timer_start(pl_handle *timer)
     }
     Py_INCREF(timer);
     pl_handle_set_active(timer, true);
+    track_unless_hidden(timer);
     return 0;
 }
 

@@ -23,6 +23,9 @@ double pl_timers_next(pl_loop *loop);
 
 /* Moves the timers that are due to the end of the ready queue. */
 int pl_timers_collect(pl_loop *loop);
+
+/* Shows the garbage collector the timers that a run hid from it. */
+void pl_timers_track(pl_loop *loop);
 void pl_timers_clear(pl_loop *loop);
 
 #endif
