@@ -1,7 +1,6 @@
 """Node's event loop for Python: a drop-in asyncio loop that shows what it is doing."""
 
 import sys as _sys
-import typing as _typing
 from importlib import import_module as _import_module
 
 try:
@@ -38,7 +37,8 @@ from pyloop._core import (
 
 # Everything else loads on first use, which keeps `import pyloop` quick. Type checkers and editors
 # read the first branch, and Python the second.
-if _typing.TYPE_CHECKING:
+TYPE_CHECKING = False  # from Python 3.14, importing typing would take longer than all the rest
+if TYPE_CHECKING:
     from pyloop import crypto as crypto
     from pyloop import dns as dns
     from pyloop import fs as fs
@@ -68,6 +68,8 @@ if _typing.TYPE_CHECKING:
     from pyloop.notebook import load_ipython_extension as load_ipython_extension
     from pyloop.tracing import trace
 else:
+    del TYPE_CHECKING
+
     _SUBMODULES = {
         "crypto",
         "dns",

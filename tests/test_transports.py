@@ -5,7 +5,7 @@ import asyncio
 import os
 import random
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from support import tls_contexts
@@ -181,6 +181,37 @@ def test_datagrams_interleave_with_what_they_schedule(new_loop):
     with asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(main())
     assert seen == [1, 2, 3, "soon", 4, 5, 6, "soon", 7]
+
+
+@pytest.mark.parametrize(
+    ("family", "hosts"),
+    [(socket.AF_INET, [HOST, HOST, "127.0.0.2"]), (socket.AF_INET6, ["::1"] * 2)],
+)
+def test_each_datagram_names_its_own_sender(family, hosts):
+    class Mirror(asyncio.DatagramProtocol):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def datagram_received(self, data, address):
+            self.transport.sendto(repr(address).encode(), address)
+
+    async def main(senders):
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.create_datagram_endpoint(Mirror, local_addr=(hosts[0], 0))
+        with closing(transport):
+            for sender in random.Random(0).choices(senders, k=50):
+                sender.sendto(b"who", transport.get_extra_info("sockname"))
+                assert await loop.sock_recv(sender, 99) == repr(sender.getsockname()).encode()
+
+    with ExitStack() as stack:
+        senders = [stack.enter_context(socket.socket(family, socket.SOCK_DGRAM)) for _ in hosts]
+        for sender, host in zip(senders, hosts, strict=True):
+            try:
+                sender.bind((host, 0))
+            except OSError:
+                pytest.skip(f"{host} is not an address of this machine")
+            sender.setblocking(False)
+        pyloop.run(asyncio.wait_for(main(senders), 30))
 
 
 def test_close_during_sendfile_leaves_no_watcher(tmp_path):

@@ -59,13 +59,34 @@ static int report_errno(datagram *self, PyObject *transport)
     return status;
 }
 
+static bool is_same(const pl_address *a, const pl_address *b)
+{
+    return memcmp(&a->v6, &b->v6, sizeof a->v6) == 0;
+}
+
+static PyObject *with_port(PyObject *address, long port)
+{
+    PyObject *const *old = PySequence_Fast_ITEMS(address);
+    PyObject *number = PyLong_FromLong(port);
+    PyObject *moved = number == NULL ? NULL
+                      : PyTuple_GET_SIZE(address) == 2
+                          ? PyTuple_Pack(2, old[0], number)
+                          : PyTuple_Pack(4, old[0], number, old[2], old[3]);
+    Py_XDECREF(number);
+    return moved;
+}
+
+/* Writing out a host takes longer than all else here, and the last sender's often serves again. */
 static PyObject *name_sender(datagram *self, const pl_address *address)
 {
-    if (self->sender == NULL ||
-        memcmp(&self->sender_address.v6, &address->v6, sizeof address->v6) != 0) {
+    pl_address moved = self->sender_address;
+    moved.v6.sin6_port = address->v6.sin6_port; /* it has the same place in both families */
+    if (self->sender == NULL || !is_same(&moved, address)) {
         Py_XSETREF(self->sender, pl_address_to_object(address));
-        self->sender_address = *address;
+    } else if (!is_same(&self->sender_address, address)) {
+        Py_SETREF(self->sender, with_port(self->sender, ntohs(address->v6.sin6_port)));
     }
+    self->sender_address = *address;
     return Py_XNewRef(self->sender);
 }
 

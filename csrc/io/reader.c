@@ -79,12 +79,22 @@ static Py_ssize_t until(PyObject *wanted, const char *data, Py_ssize_t size)
 }
 
 /* The reader's limit, or UNUSUAL. Never raises. */
-static Py_ssize_t limit_of(reader_state *state, PyObject *reader)
+static Py_ssize_t limit_of(reader_state *state, PyObject *fields)
 {
-    PyObject *limit = pl_method_or_self(reader, state->names._limit);
-    Py_ssize_t size = as_size(limit);
-    Py_DECREF(limit);
+    PyObject *limit = pl_shortcut_get(fields, state->names._limit);
+    Py_ssize_t size = limit == NULL ? UNUSUAL : as_size(limit);
+    Py_XDECREF(limit);
     return size;
+}
+
+/* A new reference to the reader's bytearray, or NULL if it has anything else. Never raises. */
+static PyObject *buffer_of(reader_state *state, PyObject *fields)
+{
+    PyObject *buffer = pl_shortcut_get(fields, state->names._buffer);
+    if (buffer != NULL && !PyByteArray_CheckExact(buffer)) {
+        Py_CLEAR(buffer);
+    }
+    return buffer;
 }
 
 /* `buffer.take_bytes(size)`, which is public from Python 3.15. */
@@ -105,6 +115,25 @@ static PyObject *take_bytes(PyObject *buffer, Py_ssize_t size)
     return data;
 }
 
+static PyObject *take_from_buffer(reader_state *state, PyObject *fields, measure *size_of,
+                                  PyObject *wanted)
+{
+    Py_ssize_t limit = size_of == until ? limit_of(state, fields) : PY_SSIZE_T_MAX;
+    PyObject *buffer = buffer_of(state, fields), *data;
+    if (buffer == NULL) {
+        Py_RETURN_NONE;
+    }
+    Py_BEGIN_CRITICAL_SECTION(buffer);
+    Py_ssize_t size = size_of(wanted, PyByteArray_AS_STRING(buffer), PyByteArray_GET_SIZE(buffer));
+    bool overruns = size > 0 && size_of == until && size - PyBytes_GET_SIZE(wanted) > limit;
+    data = size == UNUSUAL || overruns ? Py_NewRef(Py_None)
+           : size == 0                 ? PyBytes_FromStringAndSize(NULL, 0)
+                                       : take_bytes(buffer, size);
+    Py_END_CRITICAL_SECTION();
+    Py_DECREF(buffer);
+    return data;
+}
+
 /* Returns the data; empty bytes if there is not enough yet; or None to leave the call to asyncio.
  * Like asyncio's, a call that has waited takes its data even if an error has come since. */
 static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t count, measure *size_of,
@@ -114,34 +143,21 @@ static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t count,
         return PyErr_Format(PyExc_TypeError, "expected 3 arguments, got %zd", count);
     }
     reader_state *state = state_of(module);
-    PyObject *reader = args[0], *data;
-    int is_sound = args[2] == Py_True ? 1
-                   : !is_unpatched(state, first_method, last_method)
-                       ? 0
-                       : pl_attribute_is(reader, state->names._exception, Py_None);
-    Py_ssize_t limit = size_of == until && is_sound > 0 ? limit_of(state, reader) : PY_SSIZE_T_MAX;
-    PyObject *buffer = is_sound < 0 ? NULL : PyObject_GetAttr(reader, state->names._buffer);
-    if (buffer == NULL) {
+    PyObject *reader = args[0], *fields = PyObject_GenericGetDict(reader, NULL);
+    if (fields == NULL) {
         return NULL;
     }
-    Py_ssize_t size = UNUSUAL;
-    Py_BEGIN_CRITICAL_SECTION(buffer);
-    if (is_sound && PyByteArray_CheckExact(buffer)) {
-        size = size_of(args[1], PyByteArray_AS_STRING(buffer), PyByteArray_GET_SIZE(buffer));
-    }
-    bool overruns = size > 0 && size_of == until && size - PyBytes_GET_SIZE(args[1]) > limit;
-    data = size == UNUSUAL || overruns ? Py_NewRef(Py_None)
-           : size == 0                 ? PyBytes_FromStringAndSize(NULL, 0)
-                                       : take_bytes(buffer, size);
-    Py_END_CRITICAL_SECTION();
-    Py_DECREF(buffer);
-    int is_paused = data == NULL || data == Py_None || size == 0
-                        ? 0
-                        : pl_attribute_is_true(reader, state->names._paused);
-    if (is_paused < 0 || (is_paused && pl_discard(PyObject_CallMethodNoArgs(
-                                           reader, state->names._maybe_resume_transport)) < 0)) {
+    bool is_sound =
+        args[2] == Py_True || (is_unpatched(state, first_method, last_method) &&
+                               pl_shortcut_has(fields, state->names._exception, Py_None));
+    PyObject *data =
+        is_sound ? take_from_buffer(state, fields, size_of, args[1]) : Py_NewRef(Py_None);
+    if (data != NULL && data != Py_None && PyBytes_GET_SIZE(data) > 0 &&
+        !pl_shortcut_has(fields, state->names._paused, Py_False) &&
+        pl_discard(PyObject_CallMethodNoArgs(reader, state->names._maybe_resume_transport)) < 0) {
         Py_CLEAR(data);
     }
+    Py_DECREF(fields);
     return data;
 }
 
@@ -160,33 +176,43 @@ static PyObject *take_until(PyObject *module, PyObject *const *args, Py_ssize_t 
     return take(module, args, count, until, READLINE, READUNTIL);
 }
 
+static bool must_simply_wait(reader_state *state, PyObject *fields)
+{
+    PyObject *buffer = buffer_of(state, fields);
+    bool is_empty = buffer != NULL && PyByteArray_GET_SIZE(buffer) == 0;
+    Py_XDECREF(buffer);
+    return is_empty && pl_shortcut_has(fields, state->names._eof, Py_False) &&
+           pl_shortcut_has(fields, state->names._paused, Py_False) &&
+           pl_shortcut_has(fields, state->names._waiter, Py_None);
+}
+
 /* Returns the future for the next data, or None if anything but waiting is called for. */
 static PyObject *start_waiting(PyObject *module, PyObject *reader)
 {
     reader_state *state = state_of(module);
-    PyObject *obstacles[] = {state->names._buffer, state->names._eof, state->names._paused,
-                             state->names._waiter};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(obstacles); i++) {
-        int is_there = pl_attribute_is_true(reader, obstacles[i]);
-        if (is_there != 0) {
-            return pl_none_unless_failed(is_there);
-        }
+    PyObject *fields = PyObject_GenericGetDict(reader, NULL);
+    if (fields == NULL) {
+        return NULL;
     }
-    PyObject *loop = PyObject_GetAttr(reader, state->names._loop);
-    PyObject *waiter = loop ? PyObject_CallMethodNoArgs(loop, state->names.create_future) : NULL;
-    Py_XDECREF(loop);
-    if (waiter != NULL && PyObject_SetAttr(reader, state->names._waiter, waiter) < 0) {
+    PyObject *loop =
+        must_simply_wait(state, fields) ? pl_shortcut_get(fields, state->names._loop) : NULL;
+    PyObject *waiter =
+        loop ? PyObject_CallMethodNoArgs(loop, state->names.create_future) : Py_NewRef(Py_None);
+    if (loop != NULL && waiter != NULL &&
+        PyDict_SetItem(fields, state->names._waiter, waiter) < 0) {
         Py_CLEAR(waiter);
     }
+    Py_XDECREF(loop);
+    Py_DECREF(fields);
     return waiter;
 }
 
-static int wake(reader_state *state, PyObject *reader)
+static int wake(reader_state *state, PyObject *fields)
 {
-    PyObject *waiter = PyObject_GetAttr(reader, state->names._waiter);
-    int status = waiter == NULL ? -1 : 0;
+    PyObject *waiter = pl_shortcut_get(fields, state->names._waiter);
+    int status = 0;
     if (waiter != NULL && waiter != Py_None) {
-        status = PyObject_SetAttr(reader, state->names._waiter, Py_None) < 0
+        status = PyDict_SetItem(fields, state->names._waiter, Py_None) < 0
                      ? -1
                      : pl_truth(PyObject_CallMethodNoArgs(waiter, state->names.cancelled));
         if (status == 0) {
@@ -201,15 +227,21 @@ static int wake(reader_state *state, PyObject *reader)
 /* Appends unless that would call for flow control, and says whether it did, or -1. */
 static int append(reader_state *state, PyObject *reader, PyObject *data)
 {
-    int is_open = pl_attribute_is(reader, state->names._eof, Py_False);
-    Py_ssize_t limit = is_open > 0 ? limit_of(state, reader) : UNUSUAL;
-    PyObject *buffer = is_open < 0 ? NULL : PyObject_GetAttr(reader, state->names._buffer);
-    int status = buffer == NULL ? -1 : 0;
-    if (buffer != NULL && PyByteArray_CheckExact(buffer) &&
-        (PyByteArray_GET_SIZE(buffer) + PyBytes_GET_SIZE(data) + 1) / 2 <= limit) {
-        status = pl_discard(PySequence_InPlaceConcat(buffer, data)) < 0 ? -1 : 1;
+    PyObject *fields = PyObject_GenericGetDict(reader, NULL);
+    if (fields == NULL) {
+        return -1;
+    }
+    PyObject *buffer = buffer_of(state, fields);
+    int status = 0;
+    if (buffer != NULL && pl_shortcut_has(fields, state->names._eof, Py_False) &&
+        (PyByteArray_GET_SIZE(buffer) + PyBytes_GET_SIZE(data) + 1) / 2 <=
+            limit_of(state, fields)) {
+        status = pl_discard(PySequence_InPlaceConcat(buffer, data)) < 0 || wake(state, fields) < 0
+                     ? -1
+                     : 1;
     }
     Py_XDECREF(buffer);
+    Py_DECREF(fields);
     return status;
 }
 
@@ -223,7 +255,7 @@ static PyObject *feed_data(PyObject *module, PyObject *const *args, Py_ssize_t c
     if (appended == 0) {
         return pl_call_attribute(state->base, state->names.feed_data, args, count, keywords);
     }
-    return appended < 0 ? NULL : pl_none_unless_failed(wake(state, args[0]));
+    return pl_none_unless_failed(appended);
 }
 
 /* The shortcut is the protocol's own weak reference to its reader. */

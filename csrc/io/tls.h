@@ -55,17 +55,12 @@ Py_ssize_t pl_tls_call_with_part(pl_tls *self, PyObject *method, PyObject *first
 /* Calls a method of the protocol, with one argument or, given NULL, none. */
 int pl_tls_tell_protocol(pl_tls *self, PyObject *method, PyObject *argument);
 
-/* Whether an attribute of the protocol is that very object. */
-static inline bool pl_tls_field_is(pl_tls *self, PyObject *name, PyObject *expected)
-{
-    return PyDict_GetItem(self->fields, name) == expected;
-}
-
 /* Whether the connection is established and neither flag is set. */
 static inline bool pl_tls_is_plain(pl_tls *self, PyObject *flag, PyObject *other_flag)
 {
-    return pl_tls_field_is(self, self->state->names._state, self->established) &&
-           pl_tls_field_is(self, flag, Py_False) && pl_tls_field_is(self, other_flag, Py_False);
+    return pl_shortcut_has(self->fields, self->state->names._state, self->established) &&
+           pl_shortcut_has(self->fields, flag, Py_False) &&
+           pl_shortcut_has(self->fields, other_flag, Py_False);
 }
 
 /* Clears the exception being raised if it only says that the engine needs more from the peer. */

@@ -90,7 +90,7 @@ static int catch_up(pl_tls *self)
     pl_tls_state *state = self->state;
     int must_write = PyObject_IsTrue(self->backlog);
     if (must_write == 0) {
-        must_write = !pl_tls_field_is(self, state->names._app_writing_paused, Py_False)
+        must_write = !pl_shortcut_has(self->fields, state->names._app_writing_paused, Py_False)
                          ? 1
                          : pl_attribute_is_true(self->outgoing, state->names.pending);
     }
@@ -98,7 +98,7 @@ static int catch_up(pl_tls *self)
         (must_write > 0 && pl_tls_tell_protocol(self, state->names._do_write, NULL) < 0)) {
         return -1;
     }
-    return pl_tls_field_is(self, state->names._ssl_reading_paused, Py_False)
+    return pl_shortcut_has(self->fields, state->names._ssl_reading_paused, Py_False)
                ? 0
                : pl_tls_tell_protocol(self, state->names._control_ssl_reading, NULL);
 }

@@ -4,7 +4,6 @@ That executor is a plain ThreadPoolExecutor with our work queue. Any other, and 
 starts a thread or is refused, goes through submit() as on asyncio.
 """
 
-import _queue
 import asyncio
 import concurrent.futures
 import math
@@ -119,7 +118,7 @@ class JobLoop(AsyncioLoop):
         submit = getattr(pool.submit, "__func__", None)
         # Green threads come with a queue of their own, and must not block in ours.
         if is_original(submit, "concurrent.futures.thread") and (
-            type(pool._work_queue) is _queue.SimpleQueue
+            type(pool._work_queue).__module__ == "_queue"
         ):
             self._stock_submit = submit
             pool._work_queue = self._jobs = _core.ExecutorQueue()
