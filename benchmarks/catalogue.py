@@ -138,12 +138,16 @@ _FOOTPRINT = [
     for name, tls, count in [("idle_tcp", False, 4000), ("idle_tls", True, 400)]
 ] + [
     Row(
-        "import_time",
+        row,
         "Import",
-        {name: Case("footprint.import_time", name, {"module": name}) for name in _RIVALS},
+        {
+            name: Case("footprint.import_time", name, {"statement": text.format(name)})
+            for name in _RIVALS
+        },
         {},
         effort=2,
     )
+    for row, text in {"import_time": "import {}", "import_loop": "from {} import Loop"}.items()
 ]
 
 _OVERHEAD = Row(

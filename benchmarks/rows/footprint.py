@@ -15,7 +15,7 @@ from .network import Echo, echo_load, listen, port_of
 TIME_IMPORT = """
 import asyncio, sys, time
 cpu, wall = time.process_time_ns(), time.perf_counter_ns()
-__import__(sys.argv[1]).new_event_loop
+exec(sys.argv[1])
 print(time.process_time_ns() - cpu, time.perf_counter_ns() - wall)
 """
 
@@ -39,10 +39,10 @@ async def idle_connections(trial: Trial, connections: int, size: int, tls: bool 
     trial.sample.update(ops=connections, bytes=grown / connections)
 
 
-def import_time(trial: Trial, module: str) -> None:
-    """What a module adds to a new interpreter that has imported asyncio."""
+def import_time(trial: Trial, statement: str) -> None:
+    """What an import adds to a new interpreter that has imported asyncio."""
     # The first import caches bytecode, as installing a package does.
-    command = [sys.executable, "-c", TIME_IMPORT, module]
+    command = [sys.executable, "-c", TIME_IMPORT, statement]
     subprocess.check_output(command, env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""})
     printed = subprocess.check_output(command)
     trial.record(1, *map(int, printed.split()))

@@ -26,8 +26,8 @@ MOST_ANSWERS = 256
 LONGEST_FILE = 65536
 LOOPBACK = {"127.0.0.1", "::1"}
 # With any other flag, the answer depends on the machine's interfaces or the locale.
-PLAIN_FLAGS = int(
-    socket.AI_PASSIVE | socket.AI_CANONNAME | socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
+PLAIN_FLAGS = (
+    _socket.AI_PASSIVE | _socket.AI_CANONNAME | _socket.AI_NUMERICHOST | _socket.AI_NUMERICSERV
 )
 
 Query = tuple[Any, Any, int, int, int, int]
