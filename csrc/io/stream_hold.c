@@ -5,7 +5,8 @@ enum {
     CHATTY_STREAK = 2, /* callbacks in a row that wrote repeatedly, before holding begins */
     CHATTY_WRITES = 8, /* or writes in this one */
     LONG_BATCH = 3,    /* or callbacks still to run, whose writes can leave with this one */
-    MAX_HELD_WRITE = 16 * 1024,
+    MAX_MERGED_WRITE = 16 * 1024,
+    MAX_GROUPED_WRITE = 4 * 1024,
 };
 
 int pl_io_flush(pl_io *io)
@@ -84,13 +85,23 @@ static bool is_safe_to_hold(pl_stream *stream)
            (stream->socket == NULL || Py_REFCNT(stream->socket) <= 1 + stream->has_socket_wrapper);
 }
 
+/* Sending together saves the readers' wake-ups. Protocols that answer as they read are mostly too
+ * quick for their readers to fall asleep, and a long write costs more to copy than that saves. */
+static bool is_worth_grouping(pl_stream *stream, size_t size)
+{
+    pl_loop *loop = stream->loop;
+    return size <= MAX_GROUPED_WRITE &&
+           (stream->io->holder_count > 0 ||
+            (loop->ready.size >= LONG_BATCH && loop->current->op->queue != PL_QUEUE_IO));
+}
+
 static bool is_worth_holding(pl_stream *stream, size_t size)
 {
     pl_loop *loop = stream->loop;
-    pl_io *io = stream->io;
-    return (is_chatty(stream) || io->holder_count > 0 || loop->ready.size >= LONG_BATCH) &&
-           size <= MAX_HELD_WRITE && io->merges_writes && is_safe_to_hold(stream) &&
-           loop->current != NULL && loop->simulation == NULL && loop == pl_loop_find_running();
+    bool is_worth_merging = (is_chatty(stream) || stream->is_holder) && size <= MAX_MERGED_WRITE;
+    return loop->current != NULL && (is_worth_merging || is_worth_grouping(stream, size)) &&
+           stream->io->merges_writes && is_safe_to_hold(stream) && loop->simulation == NULL &&
+           loop == pl_loop_find_running();
 }
 
 bool pl_stream_hold(pl_stream *stream, const char *data, size_t size)

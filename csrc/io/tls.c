@@ -1,18 +1,27 @@
 /* The TLS shortcut's object, and what its reading and writing share. */
 #include "io/tls.h"
 
-Py_ssize_t pl_tls_call_with_part(pl_tls *self, PyObject *method, PyObject *first, PyObject *bytes,
-                                 Py_ssize_t start, Py_ssize_t size)
+static Py_ssize_t call_with_loan(pl_tls *self, PyObject *method, PyObject *const *args,
+                                 size_t count)
 {
-    PyObject *args[] = {first, (PyObject *)self};
-    self->loan.owner = bytes;
-    self->loan.start = start;
-    self->loan.size = size;
-    PyObject *result = pl_loop_call(self->stream->loop, method, args + !first, 2 - !first);
+    PyObject *result = pl_loop_call(self->stream->loop, method, args, count);
     self->loan.owner = NULL;
-    Py_ssize_t count = result == NULL ? -1 : PyLong_AsSsize_t(result);
+    Py_ssize_t used = result == NULL ? -1 : PyLong_AsSsize_t(result);
     Py_XDECREF(result);
-    return count;
+    return used;
+}
+
+Py_ssize_t pl_tls_feed(pl_tls *self, PyObject *bytes, Py_ssize_t start, Py_ssize_t size)
+{
+    self->loan = (pl_tls_loan){bytes, start, size};
+    return call_with_loan(self, self->feed, (PyObject *[]){self->incoming, (PyObject *)self}, 2);
+}
+
+Py_ssize_t pl_tls_decrypt(pl_tls *self, PyObject *bytes, Py_ssize_t start)
+{
+    PyObject *args[] = {self->engine, self->state->record_size, (PyObject *)self};
+    self->loan = (pl_tls_loan){bytes, start, PL_TLS_RECORD_SIZE};
+    return call_with_loan(self, self->decrypt, args, 3);
 }
 
 static int tls_get_buffer(pl_tls *self, Py_buffer *view, int flags)
@@ -64,6 +73,7 @@ int pl_tls_fail(pl_tls *self)
     X(self->stream);                                                                               \
     X(self->protocol);                                                                             \
     X(self->fields);                                                                               \
+    X(self->engine);                                                                               \
     X(self->incoming);                                                                             \
     X(self->outgoing);                                                                             \
     X(self->backlog);                                                                              \
@@ -100,6 +110,11 @@ static bool check_type(PyObject *object, const char *name)
     return matches;
 }
 
+static PyObject *method_of(PyObject *object, PyObject *name)
+{
+    return PyObject_GetAttr((PyObject *)Py_TYPE(object), name);
+}
+
 static PyObject *tls_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     pl_state *all = PyType_GetModuleState(type);
@@ -119,16 +134,17 @@ static PyObject *tls_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
     self->state = state;
     self->stream = (pl_stream *)Py_NewRef(stream);
     self->protocol = Py_NewRef(protocol);
+    self->engine = Py_NewRef(engine);
     self->incoming = Py_NewRef(incoming);
     self->outgoing = Py_NewRef(outgoing);
     self->backlog = Py_NewRef(backlog);
     self->established = Py_NewRef(established);
     self->try_again = Py_NewRef(try_again);
     if (!PL_SET(self->fields, PyObject_GenericGetDict(protocol, NULL)) ||
-        !PL_SET(self->decrypt, PyObject_GetAttr(engine, state->names.read)) ||
-        !PL_SET(self->encrypt, PyObject_GetAttr(engine, state->names.write)) ||
-        !PL_SET(self->feed, PyObject_GetAttr(incoming, state->names.write)) ||
-        !PL_SET(self->collect, PyObject_GetAttr(outgoing, state->names.read))) {
+        !PL_SET(self->decrypt, method_of(engine, state->names.read)) ||
+        !PL_SET(self->encrypt, method_of(engine, state->names.write)) ||
+        !PL_SET(self->feed, method_of(incoming, state->names.write)) ||
+        !PL_SET(self->collect, method_of(outgoing, state->names.read))) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

@@ -31,26 +31,26 @@ typedef struct {
 enum { PL_TLS_RECORD_SIZE = 16 * 1024 }; /* the most plaintext in one record */
 
 typedef struct {
+    PyObject *owner; /* borrowed bytes, or NULL */
+    Py_ssize_t start, size;
+} pl_tls_loan;
+
+typedef struct {
     PyObject_HEAD
     pl_tls_state *state;
     /* Owned, and fixed. */
     pl_stream *stream;
     PyObject *protocol, *fields; /* asyncio's SSLProtocol and its __dict__ */
-    PyObject *incoming, *outgoing, *backlog;
+    PyObject *engine, *incoming, *outgoing, *backlog;
     PyObject *established, *try_again;            /* a state, and exception classes */
-    PyObject *decrypt, *encrypt, *feed, *collect; /* methods of the engine and the two BIOs */
-
-    /* What the next request for this object's buffer gets. The bytes object is borrowed. */
-    struct {
-        PyObject *owner;
-        Py_ssize_t start, size;
-    } loan;
+    PyObject *decrypt, *encrypt, *feed, *collect; /* unbound, of the engine and the two BIOs */
+    pl_tls_loan loan; /* what the next request for this object's buffer gets */
 } pl_tls;
 
-/* Calls one of ssl's methods with `first`, unless it is NULL, and a part of some bytes, which it
- * may overwrite. That costs less than a memoryview. Returns the count that the method does. */
-Py_ssize_t pl_tls_call_with_part(pl_tls *self, PyObject *method, PyObject *first, PyObject *bytes,
-                                 Py_ssize_t start, Py_ssize_t size);
+/* Has ssl's objects work on a part of some bytes, which costs less than a memoryview does. Each
+ * returns how much it used, or -1; the second decrypts one record, and gives 0 at the end. */
+Py_ssize_t pl_tls_feed(pl_tls *self, PyObject *bytes, Py_ssize_t start, Py_ssize_t size);
+Py_ssize_t pl_tls_decrypt(pl_tls *self, PyObject *bytes, Py_ssize_t start);
 
 /* Calls a method of the protocol, with one argument or, given NULL, none. */
 int pl_tls_tell_protocol(pl_tls *self, PyObject *method, PyObject *argument);

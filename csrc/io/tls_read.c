@@ -15,8 +15,7 @@ typedef struct {
 static int feed(pl_tls *self, input *in, Py_ssize_t limit)
 {
     Py_ssize_t size = Py_MIN(in->size - in->fed, limit);
-    int status =
-        pl_tls_call_with_part(self, self->feed, NULL, in->buffer, in->fed, size) < 0 ? -1 : 0;
+    int status = pl_tls_feed(self, in->buffer, in->fed, size) < 0 ? -1 : 0;
     in->fed += size;
     if (status < 0 || in->fed == in->size) {
         pl_buffer_cancel(self->stream->io, in->buffer);
@@ -55,8 +54,7 @@ static PyObject *decrypt(pl_tls *self, input *in, bool *is_at_end)
         return NULL;
     }
     while (pending > 0 && size + PL_TLS_RECORD_SIZE <= PyBytes_GET_SIZE(buffer)) {
-        Py_ssize_t count = pl_tls_call_with_part(self, self->decrypt, self->state->record_size,
-                                                 buffer, size, PL_TLS_RECORD_SIZE);
+        Py_ssize_t count = pl_tls_decrypt(self, buffer, size);
         *is_at_end = count == 0;
         if (count > 0) {
             size += count;

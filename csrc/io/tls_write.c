@@ -17,13 +17,13 @@ static int leave_to_protocol(pl_tls *self, PyObject *data)
 static Py_ssize_t encrypt_slice(pl_tls *self, PyObject *slice)
 {
     pl_loop *loop = self->stream->loop;
-    PyObject *count = pl_loop_call(loop, self->encrypt, &slice, 1);
+    PyObject *count = pl_loop_call(loop, self->encrypt, (PyObject *[]){self->engine, slice}, 2);
     if (count == NULL) {
         return pl_tls_clear_if_try_again(self) ? 0 : -1;
     }
     Py_ssize_t size = PyLong_AsSsize_t(count);
     Py_DECREF(count);
-    PyObject *records = size < 0 ? NULL : pl_loop_call(loop, self->collect, NULL, 0);
+    PyObject *records = size < 0 ? NULL : pl_loop_call(loop, self->collect, &self->outgoing, 1);
     int status = records == NULL ? -1 : pl_stream_write(self->stream, records);
     Py_XDECREF(records);
     return status < 0 ? -1 : size;
