@@ -279,6 +279,53 @@ async def test_thread_ends_when_the_process_is_idle(transport, peer):
             await asyncio.sleep(0.02)
 
 
+def test_closing_the_loop_ends_the_thread_and_frees_its_descriptor():
+    @on_connection
+    async def be_busy(transport, peer):
+        hold(transport, peer)
+        during.extend(os.listdir("/proc/self/fd"))
+
+    before, during = os.listdir("/proc/self/fd"), []
+    be_busy()
+    assert len(during) > len(before) >= len(os.listdir("/proc/self/fd"))
+
+
+class Notes(asyncio.Protocol):
+    def __init__(self):
+        self.seen = []
+
+    def data_received(self, data):
+        self.seen.append(data)
+
+
+@pytest.mark.parametrize("has_timer", [False, True])
+def test_a_busy_loop_soon_polls_again_and_always_before_a_timer(has_timer):
+    async def main():
+        loop, delays = asyncio.get_running_loop(), []
+        async with connection(Notes) as (transport, peer):
+            seen = transport.get_protocol().seen
+            for _ in range(20):
+                hold(transport, peer)
+                peer.send(b"first")
+                while not seen:
+                    await asyncio.sleep(0)
+                hold(transport, peer)
+                peer.send(b"result")
+                if has_timer:
+                    loop.call_later(0, seen.append, b"timeout")
+                iterations = 0
+                while len(seen) < 2 + has_timer:
+                    iterations += 1
+                    await asyncio.sleep(0)
+                assert seen == [b"first", b"result", b"timeout"][: 2 + has_timer]
+                seen.clear()
+                delays.append(iterations)
+        return delays
+
+    # asyncio takes two iterations; a busy loop may leave out four polls.
+    assert max(pyloop.run(main())) <= (2 if has_timer else 6)
+
+
 BURST = """
 import asyncio, ctypes, select, socket, sys, pyloop
 async def main():

@@ -274,3 +274,13 @@ def test_sendfile_behind_buffered_data_raises_the_send_s_error(new_loop, tmp_pat
 
     with asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(main())
+
+
+@pytest.mark.parametrize("new_loop", [asyncio.SelectorEventLoop, pyloop.Loop])
+def test_a_patched_connect_is_called(new_loop, monkeypatch):
+    def refuse(sock, address):
+        raise PermissionError(f"no network in this test: {address}")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    with closing(new_loop()) as loop, pytest.raises(PermissionError, match="no network"):
+        loop.run_until_complete(loop.create_connection(asyncio.Protocol, HOST, 9))

@@ -112,7 +112,8 @@ static inline void pl_resume_collector(const int *was_collecting)
 #define PL_MODULE_GIL_SLOT
 #endif
 
-/* A hot function has everything that it calls inlined, but for what is marked otherwise. */
+/* A hot function has everything that it calls inlined, but for what is marked otherwise. After a
+ * system call that matters twice over, as every return on the way out is then mispredicted. */
 #define PL_HOT __attribute__((hot, flatten))
 #define PL_NOINLINE __attribute__((noinline))
 #define PL_COLD __attribute__((cold, noinline))

@@ -117,7 +117,8 @@ static int receive(datagram *self, PyObject *transport, Py_ssize_t limit)
 
 /* asyncio reads one datagram an iteration. Reading on is the same thing for as long as the next
  * iteration would have had nothing else to do, and saves its poll. */
-static int on_readable(pl_handle *handle, PyObject *shortcut, PyObject *const *args, size_t count)
+PL_HOT static int on_readable(pl_handle *handle, PyObject *shortcut, PyObject *const *args,
+                              size_t count)
 {
     datagram *self = (datagram *)shortcut;
     Py_ssize_t limit = pl_attribute_size(args[0], state_of(self)->names.max_size);
@@ -196,8 +197,8 @@ static int send_now(datagram *self, PyObject *transport, PyObject *data, PyObjec
     return pl_would_block() ? 0 : report_errno(self, transport) < 0 ? -1 : 1;
 }
 
-static PyObject *datagram_sendto(datagram *self, PyObject *const *args, Py_ssize_t count,
-                                 PyObject *keywords)
+PL_HOT static PyObject *datagram_sendto(datagram *self, PyObject *const *args, Py_ssize_t count,
+                                        PyObject *keywords)
 {
     static const pl_signature signature = {"sendto", 2, 1, false, {"data", "addr"}};
     PL_LOCK(self->loop);

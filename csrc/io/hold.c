@@ -221,7 +221,8 @@ void pl_hold_free(pl_hold *hold)
     free(hold);
 }
 
-bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size, size_t limit)
+PL_NOINLINE bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size,
+                                size_t limit)
 {
     lock(hold);
     bool is_new = index == hold->count;

@@ -31,6 +31,7 @@
     X(sock_connect)                                                                                \
     X(sock_recv)                                                                                   \
     X(sock_sendall)                                                                                \
+    X(timeout)                                                                                     \
     X(write)                                                                                       \
     X(pause_writing)                                                                               \
     X(peername)                                                                                    \
@@ -38,7 +39,7 @@
 
 typedef struct {
     PyTypeObject *io_type, *stream_type, *wait_type;
-    PyObject *socket_type, *socket_fileno, *socket_family;
+    PyObject *socket_type, *socket_fileno, *socket_family, *socket_connect, *socket_connect_ex;
     PyObject *transport_type, *get_extra_info; /* asyncio's */
     PyObject *buffered_protocol_type, *tls_protocol_type, *stream_protocol_type;
     struct {

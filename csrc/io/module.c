@@ -18,6 +18,8 @@ int pl_io_exec(PyObject *module)
     bool done = base != NULL && pl_intern(&state->names, PL_IO_NAMES(PL_NAME_TEXT)) == 0 &&
                 PL_SET(state->socket_fileno, PyObject_GetAttrString(base, "fileno")) &&
                 PL_SET(state->socket_family, PyObject_GetAttr(base, state->names.family)) &&
+                PL_SET(state->socket_connect, PyObject_GetAttr(base, state->names.connect)) &&
+                PL_SET(state->socket_connect_ex, PyObject_GetAttrString(base, "connect_ex")) &&
                 PL_SET(state->socket_type, pl_import("socket", "socket")) &&
                 PL_SET(state->transport_type, pl_import("asyncio", "Transport")) &&
                 PL_SET(state->get_extra_info,

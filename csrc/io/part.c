@@ -1,7 +1,7 @@
 /* What the I/O layer keeps for each loop. */
 #include "io/io.h"
 
-pl_io *pl_io_of(pl_loop *loop)
+PL_NOINLINE pl_io *pl_io_of(pl_loop *loop)
 {
     if (pl_loop_check_open(loop) < 0) {
         return NULL;

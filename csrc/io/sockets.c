@@ -223,6 +223,24 @@ static PyObject *sock_sendall(PyObject *module, PyObject *const *args, Py_ssize_
     return perform(module, args, count, try_sendall);
 }
 
+/* Returns 0, an errno, or -1. The socket's own method raises the audit event. */
+static int start_connecting(pl_loop *loop, PyObject *const *args)
+{
+    PyObject *result = pl_loop_call(loop, pl_io_state_of(loop)->socket_connect_ex, args, 2);
+    int error = result == NULL ? -1 : (int)PyLong_AsLong(result);
+    Py_XDECREF(result);
+    return error;
+}
+
+/* Whether connect_ex(), which makes no exception, can stand for connect(). Or -1. */
+static int connects_plainly(pl_io_state *state, PyObject *socket)
+{
+    int is_unpatched =
+        pl_attribute_is(state->socket_type, state->names.connect, state->socket_connect);
+    int has_timeout = is_unpatched > 0 ? pl_attribute_is_true(socket, state->names.timeout) : 1;
+    return is_unpatched < 0 || has_timeout < 0 ? -1 : !has_timeout;
+}
+
 static PyObject *sock_connect(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     pl_loop *loop = pl_loop_argument(module, args, count, 3);
@@ -233,17 +251,17 @@ static PyObject *sock_connect(PyObject *module, PyObject *const *args, Py_ssize_
     pl_io_state *state = pl_io_state_of(loop);
     pl_address address;
     int fd = plain_descriptor(loop, args[1]);
-    if (fd < 0 || !pl_address_parse(args[2], pl_socket_family(state, args[1]), &address)) {
-        Py_RETURN_NOTIMPLEMENTED;
+    bool is_numeric =
+        fd >= 0 && pl_address_parse(args[2], pl_socket_family(state, args[1]), &address);
+    int is_plain = is_numeric ? connects_plainly(state, args[1]) : 0;
+    if (is_plain <= 0) {
+        return is_plain < 0 ? NULL : Py_NewRef(Py_NotImplemented);
     }
-    /* Through the socket's own method, which raises the audit event and honours patches. */
-    PyObject *result = pl_loop_call_method(loop, state->names.connect, args + 1, 2);
-    if (result != NULL || !(PyErr_ExceptionMatches(PyExc_BlockingIOError) ||
-                            PyErr_ExceptionMatches(PyExc_InterruptedError))) {
-        return result;
+    int error = start_connecting(loop, args + 1);
+    if (error == EINPROGRESS || error == EINTR || error == EAGAIN || error == EALREADY) {
+        return begin_wait(loop, fd, args + 1, check_connected, 0);
     }
-    PyErr_Clear();
-    return begin_wait(loop, fd, args + 1, check_connected, 0);
+    return error > 0 ? pl_raise_errno(error) : pl_none_unless_failed(error);
 }
 
 static PyObject *wait_enter(socket_wait *wait, PyObject *unused)

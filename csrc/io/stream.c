@@ -31,7 +31,7 @@ static int tell_loop(pl_stream *stream, PyObject *method, const char *message, P
     return status;
 }
 
-int pl_stream_log(pl_stream *stream, const char *message, bool is_warning)
+PL_NOINLINE int pl_stream_log(pl_stream *stream, const char *message, bool is_warning)
 {
     if (!is_warning && !stream->loop->debug) {
         return 0;
@@ -40,7 +40,7 @@ int pl_stream_log(pl_stream *stream, const char *message, bool is_warning)
                      is_warning ? Py_True : Py_False);
 }
 
-int pl_stream_report(pl_stream *stream, const char *message)
+PL_COLD int pl_stream_report(pl_stream *stream, const char *message)
 {
     if (pl_error_is_exit()) {
         return -1;
@@ -52,7 +52,7 @@ int pl_stream_report(pl_stream *stream, const char *message)
     return status;
 }
 
-int pl_stream_fail(pl_stream *stream, const char *message)
+PL_COLD int pl_stream_fail(pl_stream *stream, const char *message)
 {
     if (pl_error_is_exit()) {
         return -1;

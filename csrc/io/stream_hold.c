@@ -9,7 +9,7 @@ enum {
     MAX_GROUPED_WRITE = 4 * 1024,
 };
 
-int pl_io_flush(pl_io *io)
+PL_HOT PL_NOINLINE int pl_io_flush(pl_io *io)
 {
     int count = io->holder_count;
     if (count == 0) {

@@ -23,7 +23,7 @@ static int on_eof(pl_stream *stream)
 }
 
 /* For a recv() that gave no data. */
-static int on_nothing(pl_stream *stream, ssize_t size, int error)
+PL_NOINLINE static int on_nothing(pl_stream *stream, ssize_t size, int error)
 {
     errno = error;
     if (size == 0) {
@@ -83,7 +83,8 @@ static int deliver(pl_stream *stream, PyObject *buffer, Py_ssize_t size)
     return status;
 }
 
-static int on_readable(pl_handle *handle, PyObject *self, PyObject *const *args, size_t count)
+PL_HOT static int on_readable(pl_handle *handle, PyObject *self, PyObject *const *args,
+                              size_t count)
 {
     pl_stream *stream = (pl_stream *)self;
     if (stream->lost_count > 0) {

@@ -4,8 +4,8 @@
 
 #define ENTER(stream) PL_LOCK((stream)->loop)
 
-static PyObject *stream_write(pl_stream *stream, PyObject *const *args, Py_ssize_t count,
-                              PyObject *keywords)
+PL_HOT static PyObject *stream_write(pl_stream *stream, PyObject *const *args, Py_ssize_t count,
+                                     PyObject *keywords)
 {
     static const pl_signature signature = {"write", 1, 1, false, {"data"}};
     PyObject *data = pl_parse_one(&signature, args, count, keywords);

@@ -7,7 +7,7 @@ enum {
     QUIET_LATE_WRITES = 5, /* asyncio warns of further writes to a lost connection */
 };
 
-int pl_stream_fail_write(pl_stream *stream)
+PL_COLD int pl_stream_fail_write(pl_stream *stream)
 {
     int status = pl_stream_fail(stream, "Fatal write error on socket transport");
     PyObject *waiter = Py_XNewRef(stream->empty_waiter), *error = Py_XNewRef(stream->error);

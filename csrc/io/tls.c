@@ -53,7 +53,7 @@ bool pl_tls_clear_if_try_again(pl_tls *self)
     return matches;
 }
 
-int pl_tls_fail(pl_tls *self)
+PL_COLD int pl_tls_fail(pl_tls *self)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) {
         return -1;

@@ -125,7 +125,7 @@ static int leave_to_protocol(pl_tls *self, input *in)
     return status;
 }
 
-static int receive(pl_stream *stream, PyObject *shortcut, PyObject *buffer, Py_ssize_t size)
+PL_HOT static int receive(pl_stream *stream, PyObject *shortcut, PyObject *buffer, Py_ssize_t size)
 {
     pl_tls *self = (pl_tls *)shortcut;
     pl_tls_state *state = self->state;

@@ -81,8 +81,8 @@ static bool is_flat(PyObject *data)
            (view && view->ndim == 1 && view->itemsize == 1 && view->strides[0] == 1);
 }
 
-PyObject *pl_tls_write(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                       PyObject *keywords)
+PL_HOT PyObject *pl_tls_write(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords)
 {
     pl_state *all = PyModule_GetState(module);
     pl_tls_state *state = all->parts[PL_PART_TLS];

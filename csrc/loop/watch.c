@@ -196,8 +196,8 @@ static bool is_watching(pl_loop *loop, int fd, pl_direction direction, PyObject 
     return watch && watch->handles[direction] && watch->handles[direction]->callback == transport;
 }
 
-int pl_watch_start_own(pl_loop *loop, int fd, pl_direction direction, const pl_op *op,
-                       PyObject *transport, PyObject *context)
+PL_NOINLINE int pl_watch_start_own(pl_loop *loop, int fd, pl_direction direction, const pl_op *op,
+                                   PyObject *transport, PyObject *context)
 {
     if (is_watching(loop, fd, direction, transport)) {
         return 0;
