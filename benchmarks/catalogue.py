@@ -103,28 +103,42 @@ _APPLICATIONS = [
     ]
 ]
 
-_SCALE = [
-    Row(
-        f"connections_{count}",
-        "Scale",
-        _on("network.echo", _RIVALS) | _WITH_FLOOR,
-        _ECHO | {"connections": count},
-        pinned=True,
-        effort=0.5,
-    )
-    for count in (100, 1000, 10_000)
-] + [
-    Row(
-        f"{name}_{count}",
-        "Scale",
-        _on(f"scheduling.{name}", _RIVALS),
-        {"timers": count, **shape},
-        effort=0.5 if count < 1_000_000 else 0.3,
-        patience_s=60,
-    )
-    for name, shape in {"timers_cancelled": {}, "timers_fired": {"delay_ms": 1.0}}.items()
-    for count in (10_000, 100_000, 1_000_000)
-]
+_SCALE = (
+    [
+        Row(
+            f"connections_{count}",
+            "Scale",
+            _on("network.echo", _RIVALS) | _WITH_FLOOR,
+            _ECHO | {"connections": count},
+            pinned=True,
+            effort=0.5,
+        )
+        for count in (100, 1000, 10_000)
+    ]
+    + [
+        Row(
+            f"tls_connections_{count}",
+            "Scale",
+            _on("network.echo", (*_RIVALS, "aiofastnet"), tls=True),
+            _ECHO | {"connections": count},
+            pinned=True,
+            effort=0.5,
+        )
+        for count in (100, 1000)
+    ]
+    + [
+        Row(
+            f"{name}_{count}",
+            "Scale",
+            _on(f"scheduling.{name}", _RIVALS),
+            {"timers": count, **shape},
+            effort=0.5 if count < 1_000_000 else 0.3,
+            patience_s=60,
+        )
+        for name, shape in {"timers_cancelled": {}, "timers_fired": {"delay_ms": 1.0}}.items()
+        for count in (10_000, 100_000, 1_000_000)
+    ]
+)
 
 _FOOTPRINT = [
     Row(
