@@ -66,10 +66,6 @@ static inline pl_io_state *pl_io_state_of(pl_loop *loop)
 /* Borrowed from the loop, which must be open. */
 pl_io *pl_io_of(pl_loop *loop);
 
-/* For module functions, whose first argument is a loop. */
-pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                          Py_ssize_t expected);
-
 int pl_io_part_exec(PyObject *module, pl_io_state *state);
 int pl_stream_exec(PyObject *module, pl_io_state *state);
 int pl_accept_exec(PyObject *module);

@@ -1,16 +1,6 @@
 /* Sets up the I/O layer. */
 #include "io/io.h"
 
-pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
-                          Py_ssize_t expected)
-{
-    if (count != expected) {
-        PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", expected, count);
-        return NULL;
-    }
-    return pl_loop_cast(PyModule_GetState(module), args[0]);
-}
-
 int pl_io_exec(PyObject *module)
 {
     pl_io_state *state = pl_state_create(module, PL_PART_IO, sizeof *state);

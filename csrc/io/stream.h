@@ -79,6 +79,10 @@ int pl_stream_log(pl_stream *stream, const char *message, bool is_warning);
 /* The descriptor, or -1 if the socket object was closed under us and the number may be reused. */
 int pl_stream_fd(pl_stream *stream);
 
+/* stream_methods.c */
+extern PyMethodDef pl_stream_methods[];
+extern PyGetSetDef pl_stream_attributes[];
+
 /* stream_info.c: the socket object and get_extra_info(). */
 PyObject *pl_stream_socket(pl_stream *stream);
 int pl_stream_note_addresses(pl_stream *stream);

@@ -35,6 +35,16 @@ pl_loop *pl_loop_cast(pl_state *state, PyObject *object)
     return (pl_loop *)object;
 }
 
+pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                          Py_ssize_t expected)
+{
+    if (count != expected) {
+        PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", expected, count);
+        return NULL;
+    }
+    return pl_loop_cast(PyModule_GetState(module), args[0]);
+}
+
 PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyObject *),
                                 PyObject *argument)
 {

@@ -150,6 +150,10 @@ pl_loop *pl_loop_running(const char *function);
 /* Checks that `object` is a loop, and returns it borrowed. */
 pl_loop *pl_loop_cast(pl_state *state, PyObject *object);
 
+/* For module functions, whose first argument is a loop. */
+pl_loop *pl_loop_argument(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                          Py_ssize_t expected);
+
 /* Runs `body(loop, argument)` with the loop marked as running in this thread. */
 PyObject *pl_loop_while_running(pl_loop *loop, PyObject *(*body)(pl_loop *, PyObject *),
                                 PyObject *argument);
