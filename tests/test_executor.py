@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextvars
 import gc
+import os
 import sys
 import threading
 import time
@@ -385,3 +386,34 @@ def test_the_native_types_refuse_misuse():
         _core.ExecutorQueue().offer()
     with pytest.raises(TypeError, match="expected a pyloop"):
         _core.ExecutorQueue().offer(None, {}, int, (), True)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="only then does a loop spin")
+def test_signal_is_handled_while_the_loop_spins_for_a_job():
+    code = """
+        import asyncio, os, signal, threading, time, pyloop
+
+        def interrupt(handled):
+            soon = time.perf_counter() + 15e-6
+            while time.perf_counter() < soon:
+                pass
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            return handled.acquire(timeout=0.5)
+
+        async def main():
+            loop, prompt = asyncio.get_running_loop(), 0
+            ours, theirs, *_ = os.sched_getaffinity(0)
+            os.sched_setaffinity(0, {ours})
+            await loop.run_in_executor(None, os.sched_setaffinity, 0, {theirs})
+            for _ in range(20):
+                handled = threading.Semaphore(0)
+                signal.signal(signal.SIGUSR1, lambda *_: handled.release())
+                for _ in range(300):
+                    await loop.run_in_executor(None, int)
+                prompt += await loop.run_in_executor(None, interrupt, handled)
+            print(prompt)
+
+        pyloop.run(main())
+    """
+    # As in asyncio, a signal that comes in the instant before the poll waits for its end.
+    assert int(python(code).stdout) >= 16

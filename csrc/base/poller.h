@@ -41,8 +41,9 @@ pl_event pl_poller_event(const pl_poller *poller, int index);
 void pl_poller_wake(pl_poller *poller);
 
 /* For a wake-up that is expected at any moment. After pl_poller_listen(), which must come before
- * anyone can know to wake us, pl_poller_linger() spins for it and says whether it came. */
+ * anyone can know to wake us, pl_poller_linger() spins for it. Neither it nor a signal that
+ * comes meanwhile would end a wait, so the caller must look for both before it sleeps. */
 void pl_poller_listen(pl_poller *poller);
-bool pl_poller_linger(pl_poller *poller, pl_spin *spin);
+void pl_poller_linger(pl_poller *poller, pl_spin *spin);
 
 #endif

@@ -131,8 +131,8 @@ static bool was_woken(void *poller)
     return !__atomic_load_n(&((pl_poller *)poller)->is_listening, __ATOMIC_ACQUIRE);
 }
 
-bool pl_poller_linger(pl_poller *poller, pl_spin *spin)
+void pl_poller_linger(pl_poller *poller, pl_spin *spin)
 {
     pl_spin_until(spin, was_woken, poller);
-    return !__atomic_exchange_n(&poller->is_listening, false, __ATOMIC_ACQ_REL);
+    __atomic_store_n(&poller->is_listening, false, __ATOMIC_RELEASE);
 }

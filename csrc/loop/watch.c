@@ -277,8 +277,10 @@ static int wait_for_events(pl_loop *loop, int64_t timeout_ns)
     if (offers_gil) {
         pl_gil_offer();
     }
-    bool is_woken = lingers && pl_poller_linger(&loop->poller, &loop->spin);
-    int count = pl_poller_wait(&loop->poller, is_woken ? 0 : timeout_ns);
+    if (lingers) {
+        pl_poller_linger(&loop->poller, &loop->spin);
+    }
+    int count = pl_poller_wait(&loop->poller, lingers ? 0 : timeout_ns);
     int error = errno;
     if (detached != NULL) {
         PyEval_RestoreThread(detached);
