@@ -214,6 +214,29 @@ def test_each_datagram_names_its_own_sender(family, hosts):
         pyloop.run(asyncio.wait_for(main(senders), 30))
 
 
+def test_datagrams_arrive_on_a_socket_that_misstates_its_family(tmp_path, monkeypatch):
+    async def main(sock):
+        loop, received = asyncio.get_running_loop(), asyncio.Queue()
+
+        class Receiver(asyncio.DatagramProtocol):
+            def datagram_received(self, data, address):
+                received.put_nowait(data)
+
+        transport, _ = await loop.create_datagram_endpoint(Receiver, sock=sock)
+        with closing(transport):
+            for name in (b"a", b"b"):
+                with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                    sender.bind(name)
+                    sender.sendto(name, "server")
+                assert await received.get() == name
+
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        server.bind("server")
+        sock = socket.fromfd(server.fileno(), socket.AF_INET, socket.SOCK_DGRAM)
+        pyloop.run(asyncio.wait_for(main(sock), 30))
+
+
 def test_close_during_sendfile_leaves_no_watcher(tmp_path):
     (tmp_path / "large").write_bytes(bytes(8 << 20))
 

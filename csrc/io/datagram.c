@@ -81,7 +81,7 @@ static PyObject *name_sender(datagram *self, const pl_address *address)
 {
     pl_address moved = self->sender_address;
     moved.v6.sin6_port = address->v6.sin6_port; /* it has the same place in both families */
-    if (self->sender == NULL || !is_same(&moved, address)) {
+    if (self->sender == NULL || !PyTuple_Check(self->sender) || !is_same(&moved, address)) {
         Py_XSETREF(self->sender, pl_address_to_object(address));
     } else if (!is_same(&self->sender_address, address)) {
         Py_SETREF(self->sender, with_port(self->sender, ntohs(address->v6.sin6_port)));
