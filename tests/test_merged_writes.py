@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import pytest
 from support import python, tls_contexts
@@ -156,6 +157,24 @@ async def test_fork_sends_held_writes_once(transport, peer):
     assert drain(peer) == b"heldchild"
 
 
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@on_connection
+async def test_forked_child_keeps_the_files_it_opens_in_place_of_the_inherited(transport, peer):
+    hold(transport, peer)
+    if (child := os.fork()) == 0:
+        try:
+            end = max(map(int, os.listdir("/proc/self/fd"))) + 1
+            os.closerange(3, end)
+            files = [os.open(os.devnull, os.O_RDONLY) for _ in range(3, end)]
+            if os.fork() == 0:
+                os._exit(0)
+            os.wait()
+            os._exit(not all(os.path.exists(f"/proc/self/fd/{file}") for file in files))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
 @pytest.mark.parametrize("high", [0, 1000, 65536])
 def test_flow_control_and_order_with_a_slow_peer(high):
     events = []
@@ -298,6 +317,15 @@ class Notes(asyncio.Protocol):
         self.seen.append(data)
 
 
+async def send_result_to_a_busy_loop(transport, peer):
+    hold(transport, peer)
+    peer.send(b"first")
+    while not transport.get_protocol().seen:
+        await asyncio.sleep(0)
+    hold(transport, peer)
+    peer.send(b"result")
+
+
 @pytest.mark.parametrize("has_timer", [False, True])
 def test_a_busy_loop_soon_polls_again_and_always_before_a_timer(has_timer):
     async def main():
@@ -305,12 +333,7 @@ def test_a_busy_loop_soon_polls_again_and_always_before_a_timer(has_timer):
         async with connection(Notes) as (transport, peer):
             seen = transport.get_protocol().seen
             for _ in range(20):
-                hold(transport, peer)
-                peer.send(b"first")
-                while not seen:
-                    await asyncio.sleep(0)
-                hold(transport, peer)
-                peer.send(b"result")
+                await send_result_to_a_busy_loop(transport, peer)
                 if has_timer:
                     loop.call_later(0, seen.append, b"timeout")
                 iterations = 0
@@ -324,6 +347,35 @@ def test_a_busy_loop_soon_polls_again_and_always_before_a_timer(has_timer):
 
     # asyncio takes two iterations; a busy loop may leave out four polls.
     assert max(pyloop.run(main())) <= (2 if has_timer else 6)
+
+
+def fall_due_as_the_poll_is_left_out(loop, expire, trial):
+    loop.call_later(trial * 1e-8, expire)
+
+
+def fall_due_during_the_batch(loop, expire, trial):
+    pyloop.set_timeout(expire, 2)
+    loop.call_soon(time.sleep, 0.003)
+
+
+@pytest.mark.parametrize(
+    ("start_timer", "trials"),
+    [(fall_due_as_the_poll_is_left_out, 1000), (fall_due_during_the_batch, 20)],
+)
+def test_no_timer_overtakes_a_result_that_came_before_it_was_set(start_timer, trials):
+    async def main():
+        async with connection(Notes) as (transport, peer):
+            seen = transport.get_protocol().seen
+            expire = partial(seen.append, b"timeout")
+            for trial in range(trials):
+                await send_result_to_a_busy_loop(transport, peer)
+                start_timer(asyncio.get_running_loop(), expire, trial)
+                while len(seen) < 3:
+                    await asyncio.sleep(0)
+                assert seen == [b"first", b"result", b"timeout"]
+                seen.clear()
+
+    pyloop.run(main())
 
 
 BURST = """

@@ -69,7 +69,7 @@ static void reset(pl_hold *hold)
     hold->forks = pl_fork_count();
 }
 
-static void lock(pl_hold *hold)
+static void forget_if_inherited(pl_hold *hold)
 {
     if (hold->forks != pl_fork_count()) { /* the thread, and the duty to send, stayed behind */
         if (hold->has_thread) {
@@ -77,6 +77,11 @@ static void lock(pl_hold *hold)
         }
         reset(hold);
     }
+}
+
+static void lock(pl_hold *hold)
+{
+    forget_if_inherited(hold);
     pthread_mutex_lock(&hold->mutex);
 }
 
@@ -144,9 +149,17 @@ static void send_in_use(void)
     }
 }
 
+/* A child lets go of the alarm at once, before it can have given that number to another file. */
+static void forget_in_use(void)
+{
+    if (in_use != NULL) {
+        forget_if_inherited(in_use);
+    }
+}
+
 static void watch_process(void)
 {
-    pthread_atfork(send_in_use, NULL, NULL);
+    pthread_atfork(send_in_use, NULL, forget_in_use); /* after the poller's, which counts forks */
     atexit(send_in_use);
 }
 
@@ -225,6 +238,7 @@ PL_NOINLINE bool pl_hold_append(pl_hold *hold, int index, int fd, const char *da
                                 size_t limit)
 {
     lock(hold);
+    assert(index >= 0);
     bool is_new = index == hold->count;
     bool fits = (is_new ? index < PL_HOLD_SOCKETS
                         : index == hold->count - 1 && hold->entries[index].error == 0) &&

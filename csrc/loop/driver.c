@@ -102,26 +102,31 @@ static bool may_skip_poll(pl_loop *loop)
 
 /* A loop that is busy with I/O answers what it has read before it reads more. Otherwise its
  * connections split into groups that take turns, and each pays for its own polls and wake-ups.
- * The poll that is left out could only have found what arrived a moment ago. */
+ * The poll that is left out could only have found what arrived a moment ago. No timer may
+ * overtake that, and one of Node's could fall due at any point up to the end of the iteration. */
 static int should_follow_up(pl_loop *loop)
 {
     int64_t wait_ns;
     if (loop->follow_ups == 0 || !loop->may_follow_up || loop->ready.size == 0 ||
-        pl_real_ns() - loop->polled_ns > FOLLOW_UP_NS) {
+        pl_real_ns() - loop->polled_ns > FOLLOW_UP_NS || pl_timeouts_next_ns(loop) != PL_NEVER) {
         return 0;
     }
     loop->follow_ups--;
     return time_to_timers(loop, &wait_ns) < 0 ? -1 : wait_ns > 0;
 }
 
+/* Returns 1 for a follow-up, which no timer may join. */
 static int wait_for_io(pl_loop *loop, int64_t timeout_ns)
 {
     if (loop->simulation != NULL) {
-        return loop->simulation->poll(loop, timeout_ns);
+        return loop->simulation->poll(loop, timeout_ns) < 0 ? -1 : 0;
     }
-    int skips = timeout_ns != 0 ? 0 : may_skip_poll(loop) ? 1 : should_follow_up(loop);
-    if (skips != 0) {
-        return skips < 0 ? -1 : 0;
+    if (timeout_ns == 0 && may_skip_poll(loop)) {
+        return 0;
+    }
+    int follows_up = timeout_ns == 0 ? should_follow_up(loop) : 0;
+    if (follows_up != 0) {
+        return follows_up;
     }
     int events =
         pl_watches_poll(loop, timeout_ns == PL_NEVER ? -1 : Py_MIN(timeout_ns, LONGEST_WAIT_NS));
@@ -148,11 +153,9 @@ static int run_phase(pl_loop *loop, pl_phase phase, pl_ring *queue)
 static int run_poll_phase(pl_loop *loop, int64_t timeout_ns, size_t *due_timers)
 {
     loop->phase = PL_PHASE_POLL;
-    if (wait_for_io(loop, timeout_ns) < 0) {
-        return -1;
-    }
+    int follows_up = wait_for_io(loop, timeout_ns);
     size_t callbacks = loop->ready.size;
-    if (pl_timers_collect(loop) < 0) {
+    if (follows_up < 0 || (!follows_up && pl_timers_collect(loop) < 0)) {
         return -1;
     }
     *due_timers = loop->ready.size - callbacks;
