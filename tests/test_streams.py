@@ -3,6 +3,7 @@
 import asyncio
 import socket
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -85,3 +86,22 @@ def test_only_an_exact_reader_is_switched():
         return await receive(Shouting()), await receive(asyncio.StreamReader())
 
     assert pyloop.run(main()) == ((b"HI", __name__), (b"hi", "pyloop._asyncio.streams"))
+
+
+@pytest.mark.parametrize("run", [asyncio.run, pyloop.run], ids=["asyncio", "pyloop"])
+@pytest.mark.parametrize("attribute", ["data_received", "_stream_reader_wr"])
+def test_data_follows_a_protocol_that_is_pointed_at_another_reader(run, attribute):
+    async def main():
+        near, far = socket.socketpair()
+        first, writer = await asyncio.open_connection(sock=near)
+        second = asyncio.StreamReader()
+        other = asyncio.StreamReaderProtocol(second)
+        setattr(writer.transport.get_protocol(), attribute, getattr(other, attribute))
+        with far:
+            far.send(b"hi")
+            while not (first._buffer or second._buffer):
+                await asyncio.sleep(0)
+        writer.close()
+        return first._buffer, second._buffer
+
+    assert run(main()) == (b"", b"hi")

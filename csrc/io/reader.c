@@ -9,6 +9,7 @@
     X(_limit)                                                                                      \
     X(_maybe_resume_transport)                                                                     \
     X(_paused)                                                                                     \
+    X(_stream_reader_wr)                                                                           \
     X(_waiter)                                                                                     \
     X(cancelled)                                                                                   \
     X(create_future) X(_loop) X(set_result)
@@ -143,7 +144,7 @@ static PyObject *take(PyObject *module, PyObject *const *args, Py_ssize_t count,
         return PyErr_Format(PyExc_TypeError, "expected 3 arguments, got %zd", count);
     }
     reader_state *state = state_of(module);
-    PyObject *reader = args[0], *fields = PyObject_GenericGetDict(reader, NULL);
+    PyObject *reader = args[0], *fields = pl_shortcut_fields(reader);
     if (fields == NULL) {
         return NULL;
     }
@@ -190,7 +191,7 @@ static bool must_simply_wait(reader_state *state, PyObject *fields)
 static PyObject *start_waiting(PyObject *module, PyObject *reader)
 {
     reader_state *state = state_of(module);
-    PyObject *fields = PyObject_GenericGetDict(reader, NULL);
+    PyObject *fields = pl_shortcut_fields(reader);
     if (fields == NULL) {
         return NULL;
     }
@@ -227,7 +228,7 @@ static int wake(reader_state *state, PyObject *fields)
 /* Appends unless that would call for flow control, and says whether it did, or -1. */
 static int append(reader_state *state, PyObject *reader, PyObject *data)
 {
-    PyObject *fields = PyObject_GenericGetDict(reader, NULL);
+    PyObject *fields = pl_shortcut_fields(reader);
     if (fields == NULL) {
         return -1;
     }
@@ -258,6 +259,18 @@ static PyObject *feed_data(PyObject *module, PyObject *const *args, Py_ssize_t c
     return pl_none_unless_failed(appended);
 }
 
+/* Whether calling `method` would only feed the reader that `reference` points to. Never raises. */
+static bool only_feeds(reader_state *state, PyObject *method, PyObject *reference)
+{
+    if (!PyMethod_Check(method) || PyMethod_GET_FUNCTION(method) != state->data_received) {
+        return false;
+    }
+    PyObject *current =
+        pl_method_or_self(PyMethod_GET_SELF(method), state->names._stream_reader_wr);
+    Py_DECREF(current);
+    return current == reference;
+}
+
 /* The shortcut is the protocol's own weak reference to its reader. */
 static int deliver(pl_stream *stream, PyObject *shortcut, PyObject *data)
 {
@@ -267,8 +280,7 @@ static int deliver(pl_stream *stream, PyObject *shortcut, PyObject *data)
         PyObject_GetAttr(stream->protocol, pl_io_state_of(loop)->names.data_received);
     PyObject *args[] = {NULL, data};
     int status;
-    if (method == NULL || !PyMethod_Check(method) ||
-        PyMethod_GET_FUNCTION(method) != state->data_received) {
+    if (method == NULL || !only_feeds(state, method, shortcut)) {
         status = method == NULL ? -1 : pl_discard(pl_loop_call(loop, method, &data, 1));
     } else {
         status = PyWeakref_GetRef(shortcut, &args[0]);

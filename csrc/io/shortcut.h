@@ -5,6 +5,13 @@
 
 #include "io/stream.h"
 
+/* A new reference to such an object's __dict__. That of a class is not safe to touch. */
+static inline PyObject *pl_shortcut_fields(PyObject *object)
+{
+    return PyType_Check(object) ? PyErr_Format(PyExc_TypeError, "expected an instance, not a class")
+                                : PyObject_GenericGetDict(object, NULL);
+}
+
 /* These read such an object's attributes from its __dict__, in half the time. Neither raises. The
  * first returns a new reference, or NULL. */
 static inline PyObject *pl_shortcut_get(PyObject *fields, PyObject *name)

@@ -1,11 +1,27 @@
 /* The TLS shortcut's object, and what its reading and writing share. */
 #include "io/tls.h"
 
+/* No Python code may run on this thread before ssl takes the loan, or it could take it instead.
+ * Python 3.11 can start a collection, and so finalizers, as it packs the call's arguments. */
+static void start_loan(pl_tls *self, PyObject *bytes, Py_ssize_t start, Py_ssize_t size)
+{
+    bool holds_collector = PY_VERSION_HEX < 0x030C0000 && PyGC_Disable();
+    self->loan = (pl_tls_loan){bytes, start, size, PyThreadState_Get(), holds_collector};
+}
+
+static void end_loan(pl_tls *self)
+{
+    if (self->loan.holds_collector) {
+        PyGC_Enable();
+    }
+    self->loan = (pl_tls_loan){0};
+}
+
 static Py_ssize_t call_with_loan(pl_tls *self, PyObject *method, PyObject *const *args,
                                  size_t count)
 {
     PyObject *result = pl_loop_call(self->stream->loop, method, args, count);
-    self->loan.owner = NULL;
+    end_loan(self);
     Py_ssize_t used = result == NULL ? -1 : PyLong_AsSsize_t(result);
     Py_XDECREF(result);
     return used;
@@ -13,29 +29,29 @@ static Py_ssize_t call_with_loan(pl_tls *self, PyObject *method, PyObject *const
 
 Py_ssize_t pl_tls_feed(pl_tls *self, PyObject *bytes, Py_ssize_t start, Py_ssize_t size)
 {
-    self->loan = (pl_tls_loan){bytes, start, size};
+    start_loan(self, bytes, start, size);
     return call_with_loan(self, self->feed, (PyObject *[]){self->incoming, (PyObject *)self}, 2);
 }
 
 Py_ssize_t pl_tls_decrypt(pl_tls *self, PyObject *bytes, Py_ssize_t start)
 {
     PyObject *args[] = {self->engine, self->state->record_size, (PyObject *)self};
-    self->loan = (pl_tls_loan){bytes, start, PL_TLS_RECORD_SIZE};
+    start_loan(self, bytes, start, PL_TLS_RECORD_SIZE);
     return call_with_loan(self, self->decrypt, args, 3);
 }
 
 static int tls_get_buffer(pl_tls *self, Py_buffer *view, int flags)
 {
     PL_LOCK(self->stream->loop);
-    PyObject *owner = self->loan.owner;
-    if (owner == NULL) {
+    pl_tls_loan loan = self->loan;
+    if (loan.thread != PyThreadState_Get()) {
         view->obj = NULL;
         PyErr_SetString(PyExc_BufferError, "this object's buffer is for pyloop's own use");
         return -1;
     }
-    self->loan.owner = NULL;
-    return PyBuffer_FillInfo(view, owner, PyBytes_AS_STRING(owner) + self->loan.start,
-                             self->loan.size, 0, flags);
+    end_loan(self);
+    return PyBuffer_FillInfo(view, loan.owner, PyBytes_AS_STRING(loan.owner) + loan.start,
+                             loan.size, 0, flags);
 }
 
 int pl_tls_tell_protocol(pl_tls *self, PyObject *method, PyObject *argument)
@@ -98,15 +114,16 @@ static void tls_dealloc(pl_tls *self)
     pl_object_free(self);
 }
 
-/* Only ssl's own C types are trusted with our buffers, and to say truly how much they used. */
+/* Only ssl's own C types are trusted with our buffers, and to say truly how much they used. A
+ * class written in Python can take their names and their places in the module, but is mutable. */
 static bool check_type(PyObject *object, const char *name)
 {
-    PyObject *type = pl_import("_ssl", name);
-    bool matches = type == (PyObject *)Py_TYPE(object);
-    if (type != NULL && !matches) {
-        PyErr_Format(PyExc_TypeError, "expected an _ssl.%s", name);
+    PyTypeObject *type = Py_TYPE(object);
+    bool matches =
+        PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) && strcmp(type->tp_name, name) == 0;
+    if (!matches) {
+        PyErr_Format(PyExc_TypeError, "expected an %s", name);
     }
-    Py_XDECREF(type);
     return matches;
 }
 
@@ -123,8 +140,8 @@ static PyObject *tls_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
     if (!PyArg_ParseTuple(args, "O!OOOOOOO", ((pl_io_state *)all->parts[PL_PART_IO])->stream_type,
                           &stream, &protocol, &engine, &incoming, &outgoing, &backlog, &established,
                           &try_again) ||
-        !check_type(engine, "_SSLSocket") || !check_type(incoming, "MemoryBIO") ||
-        !check_type(outgoing, "MemoryBIO")) {
+        !check_type(engine, "_ssl._SSLSocket") || !check_type(incoming, "_ssl.MemoryBIO") ||
+        !check_type(outgoing, "_ssl.MemoryBIO")) {
         return NULL;
     }
     pl_tls *self = (pl_tls *)type->tp_alloc(type, 0);
@@ -140,11 +157,12 @@ static PyObject *tls_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
     self->backlog = Py_NewRef(backlog);
     self->established = Py_NewRef(established);
     self->try_again = Py_NewRef(try_again);
-    if (!PL_SET(self->fields, PyObject_GenericGetDict(protocol, NULL)) ||
-        !PL_SET(self->decrypt, method_of(engine, state->names.read)) ||
-        !PL_SET(self->encrypt, method_of(engine, state->names.write)) ||
-        !PL_SET(self->feed, method_of(incoming, state->names.write)) ||
-        !PL_SET(self->collect, method_of(outgoing, state->names.read))) {
+    bool done = PL_SET(self->fields, pl_shortcut_fields(protocol)) &&
+                PL_SET(self->decrypt, method_of(engine, state->names.read)) &&
+                PL_SET(self->encrypt, method_of(engine, state->names.write)) &&
+                PL_SET(self->feed, method_of(incoming, state->names.write)) &&
+                PL_SET(self->collect, method_of(outgoing, state->names.read));
+    if (!done) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

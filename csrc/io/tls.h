@@ -18,7 +18,7 @@
     X(_transport)                                                                                  \
     X(_ssl_reading_paused)                                                                         \
     X(_ssl_writing_paused)                                                                         \
-    X(_start_shutdown) X(_state) X(_write_appdata) X(pending) X(read) X(write)
+    X(_start_shutdown) X(_state) X(_write_appdata) X(_write_slowly) X(pending) X(read) X(write)
 
 typedef struct {
     PyTypeObject *type;
@@ -33,6 +33,8 @@ enum { PL_TLS_RECORD_SIZE = 16 * 1024 }; /* the most plaintext in one record */
 typedef struct {
     PyObject *owner; /* borrowed bytes, or NULL */
     Py_ssize_t start, size;
+    PyThreadState *thread; /* the only one that may take it */
+    bool holds_collector;  /* the garbage collector is off until it is taken */
 } pl_tls_loan;
 
 typedef struct {

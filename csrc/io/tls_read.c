@@ -47,13 +47,18 @@ static PyObject *decrypt(pl_tls *self, input *in, bool *is_at_end)
 {
     pl_io *io = self->stream->io;
     Py_ssize_t size = 0, pending = top_up(self, in);
-    /* Plaintext is shorter than its records, but the engine may hold the start of the first. */
+    /* Plaintext is shorter than its records unless they are compressed, but the engine may hold
+     * the start of the first. */
     Py_ssize_t room = pending + in->size - in->fed + ((Py_ssize_t)2 * PL_TLS_RECORD_SIZE);
     PyObject *buffer = pending < 0 ? NULL : pl_buffer_start(io, room);
     if (buffer == NULL) {
         return NULL;
     }
-    while (pending > 0 && size + PL_TLS_RECORD_SIZE <= PyBytes_GET_SIZE(buffer)) {
+    while (pending > 0) {
+        if (size + PL_TLS_RECORD_SIZE > PyBytes_GET_SIZE(buffer) &&
+            _PyBytes_Resize(&buffer, 2 * PyBytes_GET_SIZE(buffer)) < 0) {
+            return NULL;
+        }
         Py_ssize_t count = pl_tls_decrypt(self, buffer, size);
         *is_at_end = count == 0;
         if (count > 0) {

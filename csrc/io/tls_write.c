@@ -100,7 +100,10 @@ PL_HOT PyObject *pl_tls_write(PyObject *module, PyObject *const *args, Py_ssize_
             return pl_none_unless_failed(status);
         }
     }
-    return PyErr_Occurred()
-               ? NULL
-               : pl_call_attribute(state->base, state->names.write, args, count, keywords);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    return count == 0 ? pl_call_attribute(state->base, state->names.write, args, count, keywords)
+                      : PyObject_VectorcallMethod(state->names._write_slowly, args, (size_t)count,
+                                                  keywords);
 }

@@ -1,22 +1,65 @@
 """Puts the core's shortcut under asyncio's SSLProtocol, which keeps the handshake and shutdown."""
 
 import sys
+from collections.abc import Iterable
 from contextvars import Context
 from typing import Any
 
 from pyloop import _core
+from pyloop._asyncio.patches import is_original
 
 sslproto: Any = sys.modules["asyncio.sslproto"]
+
+# The methods of SSLProtocol that the shortcut stands in for.
+_SKIPPED = (
+    "get_buffer",
+    "buffer_updated",
+    "_do_read",
+    "_do_read__copied",
+    "_write_appdata",
+    "_do_write",
+    "_process_outgoing",
+)
 
 
 class _SSLProtocolTransport(sslproto._SSLProtocolTransport):  # type: ignore[misc]
     __slots__ = ()
     write = _core.tls_write
 
+    def _write_slowly(self, data: Any) -> None:
+        protocol = self._ssl_protocol
+        super().write(data)
+        _copy_waiting(protocol, 1)
+
+    def writelines(self, list_of_data: Iterable[Any]) -> None:
+        """Write each piece, whose buffer the caller is then free to reuse."""
+        protocol, pieces = self._ssl_protocol, list(list_of_data)
+        super().writelines(pieces)
+        _copy_waiting(protocol, len(pieces))
+
     def resume_reading(self) -> None:
         """Resume, with the first read in the connection's context and not the caller's."""
         if self._ssl_protocol._app_reading_paused:
             self._reading_context.copy().run(super().resume_reading)
+
+
+def _copy_waiting(protocol: Any, count: int) -> None:
+    """Copy the latest writes if they wait for a handshake: asyncio keeps the caller's buffers."""
+    if protocol is not None and (backlog := protocol._write_backlog):
+        for index in range(-min(count, len(backlog)), 0):
+            if isinstance(piece := backlog[index], bytearray | memoryview):
+                backlog[index] = copy = bytes(piece)
+                protocol._write_buffer_size += len(copy) - len(piece)
+
+
+def _is_customised(protocol: Any) -> bool:
+    engine = type(protocol._sslobj)
+    return not (
+        engine is sslproto.ssl.SSLObject
+        and is_original(engine.read, "ssl")
+        and is_original(engine.write, "ssl")
+        and all(is_original(getattr(type(protocol), name), sslproto.__name__) for name in _SKIPPED)
+    )
 
 
 def adopt(protocol: Any, context: Context) -> None:
@@ -28,10 +71,11 @@ def adopt(protocol: Any, context: Context) -> None:
 
 
 def speed_up(transport: _core.SocketTransport, protocol: Any) -> _core.TlsShortcut | None:
-    """Return the shortcut, unless the context made an SSLObject of its own class."""
+    """Return the shortcut, unless it would skip a patch or an SSLObject of another class."""
     adopt(protocol, transport._context)
-    if type(protocol._sslobj) is not sslproto.ssl.SSLObject:
+    if _is_customised(protocol):
         return None
+    transport.max_size = protocol.max_size
     # The core reads into the loop's buffer, so this connection's own 256 KiB can go.
     protocol._ssl_buffer = bytearray()
     protocol._ssl_buffer_view = memoryview(protocol._ssl_buffer)

@@ -1,0 +1,428 @@
+"""An established TLS connection behaves as on the standard loop, however its records arrive."""
+
+import asyncio
+import contextlib
+import random
+import socket
+import ssl
+import subprocess
+
+import pytest
+from support import tls_contexts
+
+import pyloop
+
+KIB = 1024
+on_both_loops = pytest.mark.parametrize("run", [asyncio.run, pyloop.run], ids=["asyncio", "pyloop"])
+on_both_versions = pytest.mark.parametrize("version", ["TLSv1_2", "TLSv1_3"])
+
+
+def client_context(version="TLSv1_3"):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.maximum_version = ssl.TLSVersion[version]
+    return context
+
+
+class Recorder(asyncio.Protocol):
+    def __init__(self):
+        self.log = []
+
+    def data_received(self, data):
+        self.log.append(data)
+
+    def eof_received(self):
+        self.log.append("eof")
+
+    def pause_writing(self):
+        self.log.append("pause_writing")
+
+    def resume_writing(self):
+        self.log.append("resume_writing")
+
+    def connection_lost(self, error):
+        self.log.append(("lost", type(error), getattr(error, "reason", None)))
+
+
+class BufferedRecorder(Recorder, asyncio.BufferedProtocol):
+    def get_buffer(self, hint):
+        self.buffer = memoryview(bytearray(10_000))
+        return self.buffer
+
+    def buffer_updated(self, size):
+        self.log.append(bytes(self.buffer[:size]))
+
+
+def received(log):
+    return b"".join(event for event in log if isinstance(event, bytes))
+
+
+class Peer:
+    """The server's end, which decides what each of the client's reads gets."""
+
+    def __init__(self, sock):
+        self.sock, self.incoming, self.outgoing = sock, ssl.MemoryBIO(), ssl.MemoryBIO()
+        self.engine = tls_contexts()[0].wrap_bio(self.incoming, self.outgoing, server_side=True)
+        sock.setblocking(False)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024 * KIB)
+
+    def read(self):
+        pieces = []
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            while data := self.sock.recv(1024 * KIB):
+                self.incoming.write(data)
+        with contextlib.suppress(ssl.SSLWantReadError, ssl.SSLZeroReturnError):
+            while data := self.engine.read(16 * KIB):
+                pieces.append(data)
+        return b"".join(pieces)
+
+    def record(self, data):
+        self.engine.write(data)
+        return self.outgoing.read()
+
+    def close_notify(self):
+        with contextlib.suppress(ssl.SSLWantReadError):
+            self.engine.unwrap()
+        return self.outgoing.read()
+
+    async def send(self, data):
+        """Return how much the socket took, once the client has had its turn to read."""
+        try:
+            return self.sock.send(data)
+        except BlockingIOError:
+            return 0
+        except ConnectionError:
+            return len(data)
+        finally:
+            await self.turns()
+
+    async def turns(self, count=4):
+        loop = asyncio.get_running_loop()
+        for _ in range(count):
+            loop.add_reader(self.sock, int)  # so that a busy pyloop still polls on every turn
+            loop.remove_reader(self.sock)
+            await asyncio.sleep(0)
+
+    async def send_all(self, data):
+        while data:
+            data = data[await self.send(data) :]
+
+
+@contextlib.asynccontextmanager
+async def connected(context=None, factory=Recorder):
+    loop = asyncio.get_running_loop()
+    near, far = socket.socketpair()
+    peer = Peer(far)
+    options = {"sock": near, "ssl": context or client_context(), "server_hostname": ""}
+    connecting = asyncio.create_task(loop.create_connection(factory, **options))
+    async with asyncio.timeout(20):
+        with far:
+            while not (connecting.done() and peer.engine.version()):
+                peer.read()
+                await peer.send(peer.outgoing.read())
+            transport, protocol = connecting.result()
+            try:
+                yield transport, protocol.log, peer
+            finally:
+                transport.abort()
+                await peer.turns()
+
+
+def random_records(rng):
+    kinds = [(1, 3, 4000), (1, 300, 1000), (1, 16 * KIB, 60), (16 * KIB - 1, 16 * KIB, 40)]
+    return [
+        rng.randbytes(rng.randint(least, most))
+        for least, most, count in rng.choices(kinds, k=3)
+        for _ in range(rng.randint(1, count))
+    ]
+
+
+def random_read_size(rng):
+    edge = rng.choice([16 * KIB, 18 * KIB, 24 * KIB, 64 * KIB, 128 * KIB, 256 * KIB])
+    return rng.choice([rng.randint(1, 6), rng.randint(1, edge), edge + rng.randint(-30, 30)])
+
+
+ENDINGS = {
+    "open": lambda peer: b"",
+    "close_notify": Peer.close_notify,
+    "close_notify, garbage": lambda peer: peer.close_notify() + b"\xff" * 100_000,
+    "garbage": lambda peer: b"\xff" * 100_000,
+    "bad record": lambda peer: peer.record(b"x" * 99)[:-16] + bytes(16) + peer.record(bytes(99999)),
+    "half a record": lambda peer: peer.record(b"x" * 9999)[:5000],
+}
+
+
+async def read_at_random(seed, version, ending, meddles):
+    rng = random.Random(seed)
+    records = random_records(rng)
+    async with connected(client_context(version)) as (transport, log, peer):
+        wire = b"".join(map(peer.record, records)) + ENDINGS[ending](peer)
+        other = BufferedRecorder()
+        other.log, protocols = log, [transport.get_protocol(), other]
+        while wire:
+            wire = wire[await peer.send(wire[: random_read_size(rng)]) :]
+            log.append(transport.is_closing() or transport.get_read_buffer_size())
+            if meddles and not transport.is_closing():
+                rng.choice([transport.pause_reading, transport.resume_reading])()
+                transport.set_protocol(rng.choices(protocols, [3, 1])[0])
+        transport.resume_reading()
+        await peer.turns(300)
+        peer.sock.shutdown(socket.SHUT_WR)
+        await peer.turns(10)
+        return list(log), b"".join(records)
+
+
+@on_both_versions
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("meddles", [False, True], ids=["steady", "pauses and switches"])
+def test_the_same_calls_for_the_same_reads(version, ending, meddles):
+    for seed in range(8):
+        log, sent = pyloop.run(read_at_random(seed, version, ending, meddles))
+        assert log == asyncio.run(read_at_random(seed, version, ending, meddles))[0], seed
+        assert sent.startswith(received(log))
+        if ending in {"garbage", "bad record"}:
+            assert [event[1] for event in log if isinstance(event, tuple)] == [ssl.SSLError]
+        elif not meddles:
+            assert received(log) == sent
+
+
+@on_both_loops
+@pytest.mark.parametrize("record_size", [1, 16 * KIB])
+def test_a_read_delivers_every_record_that_it_completes(run, record_size):
+    async def main():
+        async with connected() as (_, log, peer):
+            count = 150 * KIB // (record_size + 22)
+            for held in (1, 4, 5, 6, record_size + 21):
+                wire = b"".join(
+                    peer.record(bytes([held % 256]) * record_size) for _ in range(count)
+                )
+                await peer.send_all(wire[:held])
+                assert log == []
+                await peer.send_all(wire[held:])
+                assert received(log) == bytes([held % 256]) * record_size * count
+                log.clear()
+
+    run(main())
+
+
+@on_both_loops
+def test_a_read_that_yields_more_than_it_took(run):
+    """Compressed records do. Few builds of OpenSSL make them, so more are slipped into the BIO."""
+    data, context, extra = random.Random(0).randbytes(3000 * KIB), client_context(), []
+
+    async def main():
+        async with connected(context) as (transport, log, peer):
+            first, rest = peer.record(b"first"), peer.record(data)
+            extra.append(lambda: transport._ssl_protocol._incoming.write(rest))
+            await peer.send(first)
+            assert log == [b"first" + data]
+
+    context._msg_callback = lambda *_: extra and extra.pop()()
+    run(main())
+
+
+@on_both_loops
+@pytest.mark.parametrize("factory", [Recorder, BufferedRecorder])
+def test_resuming_with_megabytes_waiting(run, factory):
+    data = random.Random(0).randbytes(3000 * KIB)
+
+    async def main():
+        async with connected(factory=factory) as (transport, log, peer):
+            transport.set_read_buffer_limits(len(data) * 2)
+            transport.pause_reading()
+            wire = peer.record(data)
+            await peer.send_all(wire[:-100])
+            assert log == []
+            peer.sock.send(wire[-100:])
+            asyncio.get_running_loop().call_soon(transport.resume_reading)
+            await peer.turns(400)
+            assert received(log) == data
+
+    run(main())
+
+
+@on_both_loops
+@pytest.mark.parametrize("max_size", [1, 7, 20_000, 4096 * KIB])
+def test_a_changed_size_of_the_sockets_reads_loses_nothing(run, max_size):
+    data = random.Random(0).randbytes(min(max_size * 1000, 600 * KIB))
+
+    async def main():
+        async with connected() as (transport, log, peer):
+            transport._ssl_protocol._transport.max_size = max_size
+            await peer.send_all(peer.record(data) + peer.close_notify())
+            while "eof" not in log:
+                await peer.turns()
+            assert received(log) == data
+
+    run(main())
+
+
+def test_the_protocols_max_size_limits_reads(monkeypatch):
+    async def main():
+        async with connected() as (_, log, peer):
+            await peer.send_all(b"".join(peer.record(bytes(1000)) for _ in range(50)))
+            await peer.turns(20)
+            return list(log)
+
+    monkeypatch.setattr(asyncio.sslproto.SSLProtocol, "max_size", 4096)
+    assert pyloop.run(main()) == asyncio.run(main())
+
+
+@on_both_loops
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (ssl.SSLObject, "read"),
+        (ssl.SSLObject, "write"),
+        (asyncio.sslproto.SSLProtocol, "_do_read"),
+        (asyncio.sslproto.SSLProtocol, "buffer_updated"),
+        (asyncio.sslproto.SSLProtocol, "_write_appdata"),
+    ],
+)
+def test_a_patched_method_is_called(run, owner, name, monkeypatch):
+    original, callers = getattr(owner, name), []
+
+    def patched(self, *args):
+        callers.append(self)
+        return original(self, *args)
+
+    async def main():
+        async with connected() as (transport, log, peer):
+            callers.clear()
+            transport.write(b"ping")
+            await peer.send(peer.record(b"pong"))
+            assert (peer.read(), log) == (b"ping", [b"pong"])
+            assert {transport._ssl_protocol, transport.get_extra_info("ssl_object")} & {*callers}
+
+    monkeypatch.setattr(owner, name, patched)
+    run(main())
+
+
+async def write_at_random(seed):
+    rng = random.Random(seed)
+    async with connected() as (transport, log, peer):
+        sent, arrived = b"", b""
+        for _ in range(20):
+            size = rng.choice([0, 1, 999, 16 * KIB, 128 * KIB, 128 * KIB + 1, 600 * KIB])
+            data = rng.randbytes(size)
+            transport.write(rng.choice([bytes, bytearray, memoryview])(data))
+            sent += data
+            if rng.random() < 0.3:
+                while len(arrived) < len(sent):
+                    arrived += peer.read()
+                    await peer.turns()
+        transport.close()
+        while len(arrived) < len(sent):
+            arrived += peer.read()
+            await peer.turns()
+        assert arrived == sent
+        assert log == ["pause_writing", "resume_writing"] * (len(log) // 2)
+
+
+@on_both_loops
+def test_writes_arrive_in_order_past_a_slow_reader(run):
+    for seed in range(4):
+        run(write_at_random(seed))
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tls") / "both.pem"
+    command = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=localhost -keyout -"
+    path.write_bytes(subprocess.run(command.split(), check=True, capture_output=True).stdout)
+    return path
+
+
+@contextlib.asynccontextmanager
+async def openssl_server(certificate):
+    """Yield the port and the process, which prints what it receives and takes commands."""
+    command = "openssl s_server -accept 127.0.0.1:0 -naccept 1 -cert"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    server = await asyncio.create_subprocess_exec(*command.split(), certificate, **pipes)
+    try:
+        async with asyncio.timeout(20):
+            await server.stdout.readuntil(b"ACCEPT 127.0.0.1:")
+            yield int(await server.stdout.readline()), server
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            server.kill()
+        await server.communicate()
+
+
+async def printed(server, size):
+    """Return that much of what the server received, which unlike its own words is not ASCII."""
+    data = b""
+    while len(data) < size and (more := await server.stdout.read(256 * KIB)):
+        data += more.translate(None, bytes(range(128)))
+    return data
+
+
+def write_fresh(transport, data):
+    transport.write(data)
+
+
+def write_and_reuse(transport, data):
+    transport.write(buffer := bytearray(data))
+    buffer[:] = b"\x80"
+
+
+def write_view_and_reuse(transport, data):
+    with memoryview(bytearray(data)) as view:
+        transport.write(view.cast("I"))
+        view[:] = b"\x80" * len(data)
+
+
+def write_lines_and_reuse(transport, data):
+    transport.writelines(iter([buffer := bytearray(data[:-1]), data[-1:]]))
+    buffer[:] = b"\x80"
+
+
+@pytest.mark.parametrize(
+    ("run", "write"),
+    [
+        (asyncio.run, write_fresh),  # it keeps the caller's buffer, and sends what that becomes
+        (pyloop.run, write_fresh),
+        (pyloop.run, write_and_reuse),
+        (pyloop.run, write_view_and_reuse),
+        (pyloop.run, write_lines_and_reuse),
+    ],
+    ids=["asyncio", "bytes", "bytearray", "memoryview", "writelines"],
+)
+@pytest.mark.parametrize("command", "rRkK")
+def test_writes_while_the_keys_change(run, write, command, certificate):
+    renegotiates = command in "rR"
+    context = client_context("TLSv1_2" if renegotiates else "TLSv1_3")
+    rng, not_ascii = random.Random(0), bytes(range(128, 256)) * 2
+
+    def on_message(connection, direction, version, content, kind, data):
+        if getattr(kind, "name", "") in {"HELLO_REQUEST", "KEY_UPDATE"} and direction == "read":
+            changing.set()
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        async with openssl_server(certificate) as (port, server):
+            transport, protocol = await loop.create_connection(
+                Recorder, "127.0.0.1", port, ssl=context
+            )
+            for sizes in ([], [4, 300 * KIB, 100], [300 * KIB, 8, 128 * KIB], [16 * KIB]):
+                if sizes:
+                    changing.clear()
+                    server.stdin.write(f"{command}\n".encode())
+                    await changing.wait()  # which returns before the loop reads the answer
+                pieces = [rng.randbytes(size).translate(not_ascii) for size in sizes or [4]]
+                for piece in pieces:
+                    write(transport, piece)
+                sent = b"".join(pieces)
+                if sizes and renegotiates:
+                    assert transport.get_write_buffer_size() == len(sent)
+                assert await printed(server, len(sent)) == sent
+                assert transport.get_write_buffer_size() == 0
+            server.stdin.write(b"done\n")
+            while not received(protocol.log):
+                await asyncio.sleep(0.001)
+            assert received(protocol.log) == b"done\n"
+            transport.abort()
+
+    changing = asyncio.Event()
+    context._msg_callback = on_message
+    run(main())
