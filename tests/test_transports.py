@@ -220,7 +220,7 @@ def test_datagrams_arrive_on_a_socket_that_misstates_its_family(tmp_path, monkey
 
         class Receiver(asyncio.DatagramProtocol):
             def datagram_received(self, data, address):
-                received.put_nowait(data)
+                received.put_nowait((data, address))
 
         transport, _ = await loop.create_datagram_endpoint(Receiver, sock=sock)
         with closing(transport):
@@ -228,7 +228,7 @@ def test_datagrams_arrive_on_a_socket_that_misstates_its_family(tmp_path, monkey
                 with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
                     sender.bind(name)
                     sender.sendto(name, "server")
-                assert await received.get() == name
+                assert await received.get() == (name, name.decode())
 
     monkeypatch.chdir(tmp_path)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:

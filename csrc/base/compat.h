@@ -11,6 +11,8 @@
 
 /* From 3.12 a class's weak reference list sits before the object, not among its slots. */
 #define PL_WEAKLIST_IS_A_SLOT (PY_VERSION_HEX < 0x030C0000)
+/* From 3.12 the garbage collector runs between bytecodes, and never inside an allocation. */
+#define PL_ALLOCATION_COLLECTS (PY_VERSION_HEX < 0x030C0000)
 /* From 3.14 cancel() in another thread waits for a running call_soon_threadsafe() callback. */
 #define PL_CANCEL_WAITS (PY_VERSION_HEX >= 0x030E0000)
 /* From 3.13 Server._attach() and _detach() take the transport. */

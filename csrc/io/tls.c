@@ -5,7 +5,7 @@
  * Python 3.11 can start a collection, and so finalizers, as it packs the call's arguments. */
 static void start_loan(pl_tls *self, PyObject *bytes, Py_ssize_t start, Py_ssize_t size)
 {
-    bool holds_collector = PY_VERSION_HEX < 0x030C0000 && PyGC_Disable();
+    bool holds_collector = PL_ALLOCATION_COLLECTS && PyGC_Disable();
     self->loan = (pl_tls_loan){bytes, start, size, PyThreadState_Get(), holds_collector};
 }
 

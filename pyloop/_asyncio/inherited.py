@@ -40,7 +40,11 @@ class DatagramTransport(_KeepsContext, selector_events._SelectorDatagramTranspor
     def __init__(self, loop: _core.LoopBase, sock: socket.socket, *args: Any) -> None:
         super().__init__(loop, sock, *args)
         self._shortcut: _core.DatagramShortcut | None = None
-        if type(sock) is socket.socket and sock.family in (socket.AF_INET, socket.AF_INET6):
+        # A socket object can be given any family, so its address must agree.
+        is_ip = sock.family in (socket.AF_INET, socket.AF_INET6) and isinstance(
+            self._extra["sockname"], tuple
+        )
+        if type(sock) is socket.socket and is_ip:
             is_connected = bool(self._extra["peername"])
             self._shortcut = _core.DatagramShortcut(loop, self, sock, self._address, is_connected)
             self.sendto = self._shortcut.sendto
