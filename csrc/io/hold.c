@@ -132,6 +132,7 @@ static void *keep_deadline(void *argument)
         catch_up_lock_held(hold, pl_real_ns());
     }
     hold->is_busy = hold->has_thread = false;
+    hold->writes = 0;
     if (is_open) {
         close(alarm);
     }
@@ -190,7 +191,9 @@ static bool start_thread_lock_held(pl_hold *hold)
 static bool admit_lock_held(pl_hold *hold)
 {
     hold->writes++;
-    if (!hold->has_thread && hold->writes >= BUSY_WRITES) {
+    if (!hold->has_thread && hold->writes == 1) {
+        hold->window_began_ns = pl_real_ns();
+    } else if (!hold->has_thread && hold->writes >= BUSY_WRITES) {
         int64_t now_ns = pl_real_ns();
         hold->is_busy = hold->has_thread =
             now_ns - hold->window_began_ns < WINDOW_NS && start_thread_lock_held(hold);
