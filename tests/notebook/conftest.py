@@ -28,6 +28,18 @@ def jupyter_environment(tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="session")
+def new_kernel_config(tmp_path_factory):
+    """Makes settings for a kernel on Unix sockets.
+
+    Jupyter picks TCP ports well before the kernel binds them, so another test could take one.
+    """
+    config = pytest.importorskip("traitlets.config")
+    return lambda: config.Config(
+        KernelManager={"transport": "ipc", "ip": str(tmp_path_factory.mktemp("ipc") / "k")}
+    )
+
+
 @dataclass
 class Reply:
     stdout: str = ""
@@ -72,14 +84,18 @@ class Kernel:
 
 
 @pytest.fixture(scope="module")
-def kernel(jupyter_environment):
-    from jupyter_client.manager import start_new_kernel
+def kernel(jupyter_environment, new_kernel_config):
+    from jupyter_client.manager import KernelManager
 
     with pytest.MonkeyPatch.context() as patch:
         for name, value in jupyter_environment.items():
             patch.setenv(name, value)
-        manager, client = start_new_kernel(kernel_name="python3")
+        manager = KernelManager(kernel_name="python3", config=new_kernel_config())
+        manager.start_kernel()
+    client = manager.client()
     try:
+        client.start_channels()
+        client.wait_for_ready(timeout=60)
         kernel = Kernel(manager, client)
         kernel.run("import asyncio, gc, signal, time, pyloop\n%load_ext pyloop\n%colors nocolor")
         yield kernel

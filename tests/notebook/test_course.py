@@ -15,14 +15,17 @@ def test_the_course_has_seven_lessons():
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_lesson(path, jupyter_environment, monkeypatch):
+def test_lesson(path, jupyter_environment, new_kernel_config, monkeypatch):
     if "matplotlib" in path.read_text():
         pytest.importorskip("matplotlib")
     for name, value in jupyter_environment.items():
         monkeypatch.setenv(name, value)
     lesson = nbformat.read(path, as_version=4)
     client = nbclient.NotebookClient(
-        lesson, shutdown_kernel="immediate", resources={"metadata": {"path": path.parent}}
+        lesson,
+        config=new_kernel_config(),
+        shutdown_kernel="immediate",
+        resources={"metadata": {"path": path.parent}},
     )
     client.execute()
     outputs = [output for cell in lesson.cells for output in cell.get("outputs", ())]
