@@ -102,7 +102,7 @@ def test_held_writes_leave_first(action):
 
 @on_connection
 async def test_order_holds_across_transports(transport, peer):
-    twin = transport.get_extra_info("socket").dup()
+    twin = transport._sock.dup()  # the public way would end holding
     other, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=twin)
     del twin
     hold(transport, peer)
@@ -212,6 +212,21 @@ async def test_nothing_is_held_for_a_socket_that_the_program_kept(transport, pee
         near.shutdown(socket.SHUT_WR)
         assert drain(far) == b"request"
         kept.close()
+
+
+@pytest.mark.parametrize(
+    "copy", [lambda sock: sock.dup(), lambda sock: socket.socket(fileno=os.dup(sock.fileno()))]
+)
+def test_nothing_is_held_once_the_program_has_taken_the_descriptor(copy):
+    async def test(transport, peer):
+        hold(transport, peer)
+        with copy(transport.get_extra_info("socket")) as own:
+            for _ in range(20):
+                transport.write(b"head")
+                own.send(b"body")
+        assert drain(peer) == b"held" + b"headbody" * 20
+
+    on_connection(test)()
 
 
 @on_connection

@@ -21,14 +21,20 @@ _NATIVE_ACCEPT = (socket.AF_INET, socket.AF_INET6, socket.AF_UNIX)
 class _FlushingSocket(TransportSocket):
     """What get_extra_info("socket") gives: held writes leave before anything can overtake them."""
 
-    __slots__ = ()
+    __slots__ = ("_lent",)
+    _sock: socket.socket
+
+    def _lend(self) -> None:
+        """End holding for good, since the program can now use the descriptor unseen."""
+        self._lent = self._sock  # the core holds nothing for a socket with a further reference
+        _core.flush_writes()
 
     def fileno(self) -> int:
-        _core.flush_writes()
+        self._lend()
         return super().fileno()
 
     def dup(self) -> socket.socket:
-        _core.flush_writes()
+        self._lend()
         return super().dup()
 
     def shutdown(self, how: int) -> None:
