@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
@@ -98,6 +99,24 @@ def test_held_writes_leave_first(action):
         assert drain(peer) == b"held"
 
     on_connection(test)()
+
+
+@pytest.mark.parametrize(
+    "action", [lambda sock: sock.fileno(), lambda sock: sock.shutdown(socket.SHUT_WR)]
+)
+def test_held_writes_leave_before_another_thread_uses_the_socket(action):
+    async def test(transport, peer):
+        sock = transport.get_extra_info("socket")
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(int).result()  # starting the thread could outlast the deadline
+            hold(transport, peer)
+            pool.submit(action, sock).result()
+            assert drain(peer) == b"held"
+        await asyncio.sleep(0)
+        assert drain(peer) == b"" and not transport.is_closing()
+
+    for _ in range(10):
+        on_connection(test)()
 
 
 @on_connection

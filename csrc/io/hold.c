@@ -141,12 +141,17 @@ static void *keep_deadline(void *argument)
     return NULL;
 }
 
+void pl_hold_send(pl_hold *hold)
+{
+    lock(hold);
+    send_lock_held(hold);
+    pthread_mutex_unlock(&hold->mutex);
+}
+
 static void send_in_use(void)
 {
     if (in_use != NULL) {
-        lock(in_use);
-        send_lock_held(in_use);
-        pthread_mutex_unlock(&in_use->mutex);
+        pl_hold_send(in_use);
     }
 }
 

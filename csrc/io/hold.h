@@ -34,6 +34,9 @@ void pl_hold_stop(pl_hold *hold);
  * quiet. */
 bool pl_hold_append(pl_hold *hold, int index, int fd, const char *data, size_t size, size_t limit);
 
+/* Sends what the sockets will take, from any thread. The entries stay until they are taken. */
+void pl_hold_send(pl_hold *hold);
+
 /* Takes back all the entries. They and their data are the caller's until the next append.
  * A forked child finds them empty. */
 pl_held *pl_hold_take(pl_hold *hold);

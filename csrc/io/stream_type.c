@@ -115,15 +115,22 @@ static PyObject *open_stream(PyObject *module, PyObject *const *args, Py_ssize_t
     return (PyObject *)stream;
 }
 
-static PyObject *flush_writes(PyObject *module, PyObject *unused)
+static PyObject *flush_writes(PyObject *module, PyObject *argument)
 {
-    pl_loop *loop = pl_loop_find_running();
+    pl_loop *loop = pl_loop_cast(PyModule_GetState(module), argument);
     if (loop == NULL) {
-        Py_RETURN_NONE;
+        return NULL;
     }
     PL_LOCK(loop);
     pl_io *io = (pl_io *)loop->parts[PL_PART_IO];
-    return pl_none_unless_failed(io == NULL ? 0 : pl_io_flush(io));
+    if (io == NULL || io->holder_count == 0) {
+        Py_RETURN_NONE;
+    }
+    if (loop != pl_loop_find_running()) { /* only its own thread may call a protocol */
+        pl_hold_send(io->hold);
+        Py_RETURN_NONE;
+    }
+    return pl_none_unless_failed(pl_io_flush(io));
 }
 
 static PyMemberDef members[] = {
@@ -157,8 +164,8 @@ static PyType_Spec spec = {
 static PyMethodDef functions[] = {
     {"open_stream", PL_METHOD(open_stream), METH_FASTCALL,
      "open_stream($module, loop, sock, protocol, waiter, extra, server, context, /)\n--\n\n"},
-    {"flush_writes", flush_writes, METH_NOARGS,
-     "flush_writes($module, /)\n--\n\nSend the writes that this thread's loop is holding."},
+    {"flush_writes", flush_writes, METH_O,
+     "flush_writes($module, loop, /)\n--\n\nSend the writes that a loop holds, from any thread."},
     {0},
 };
 

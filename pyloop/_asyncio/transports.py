@@ -21,13 +21,17 @@ _NATIVE_ACCEPT = (socket.AF_INET, socket.AF_INET6, socket.AF_UNIX)
 class _FlushingSocket(TransportSocket):
     """What get_extra_info("socket") gives: held writes leave before anything can overtake them."""
 
-    __slots__ = ("_lent",)
+    __slots__ = ("_lent", "_loop")
     _sock: socket.socket
+
+    def __init__(self, sock: socket.socket, loop: _core.LoopBase) -> None:
+        super().__init__(sock)
+        self._loop = loop
 
     def _lend(self) -> None:
         """End holding for good, since the program can now use the descriptor unseen."""
         self._lent = self._sock  # the core holds nothing for a socket with a further reference
-        _core.flush_writes()
+        _core.flush_writes(self._loop)
 
     def fileno(self) -> int:
         self._lend()
@@ -38,11 +42,11 @@ class _FlushingSocket(TransportSocket):
         return super().dup()
 
     def shutdown(self, how: int) -> None:
-        _core.flush_writes()
+        _core.flush_writes(self._loop)
         super().shutdown(how)
 
     def setsockopt(self, *args: Any, **options: Any) -> None:
-        _core.flush_writes()
+        _core.flush_writes(self._loop)
         super().setsockopt(*args, **options)
 
 
@@ -172,7 +176,7 @@ class TransportLoop(AsyncioLoop):
         return tls.speed_up(transport, protocol)
 
     def _wrap_socket(self, sock: socket.socket) -> TransportSocket:
-        return _FlushingSocket(sock)
+        return _FlushingSocket(sock, self)
 
     def _log_transport(self, transport: object, message: str, how: bool | BaseException) -> None:
         """Log a warning if `how` is true, else a debug line, with the error if it is one."""
