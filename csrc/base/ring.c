@@ -10,7 +10,7 @@ PL_COLD int pl_ring_grow(pl_ring *ring)
         PyErr_NoMemory();
         return -1;
     }
-    /* The ring was full, so everything before the head had wrapped around. */
+    /* Whatever lies before the head had wrapped around. */
     memcpy(items + ring->capacity, items, ring->head * sizeof *items);
     ring->items = items;
     ring->capacity = capacity;

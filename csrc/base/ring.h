@@ -20,10 +20,26 @@ static inline void *pl_ring_at(const pl_ring *ring, size_t index)
     return ring->items[(ring->head + index) & (ring->capacity - 1)];
 }
 
+static inline void pl_ring_set(pl_ring *ring, size_t index, void *item)
+{
+    ring->items[(ring->head + index) & (ring->capacity - 1)] = item;
+}
+
 /* Makes sure that the next push succeeds. */
 static inline int pl_ring_reserve(pl_ring *ring)
 {
     return ring->size == ring->capacity ? pl_ring_grow(ring) : 0;
+}
+
+/* The same for the next `count`, which is at most 8. */
+static inline int pl_ring_reserve_many(pl_ring *ring, size_t count)
+{
+    return ring->capacity - ring->size < count ? pl_ring_grow(ring) : 0;
+}
+
+static inline void pl_ring_push_reserved(pl_ring *ring, void *item)
+{
+    pl_ring_set(ring, ring->size++, item);
 }
 
 static inline int pl_ring_push(pl_ring *ring, void *item)
@@ -31,7 +47,7 @@ static inline int pl_ring_push(pl_ring *ring, void *item)
     if (pl_ring_reserve(ring) < 0) {
         return -1;
     }
-    ring->items[(ring->head + ring->size++) & (ring->capacity - 1)] = item;
+    pl_ring_push_reserved(ring, item);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* asyncio's scheduling calls. */
 #include "loop/module.h"
 #include "loop/observer.h"
+#include "loop/packing.h"
 #include "loop/schedule.h"
 #include "loop/timers.h"
 
@@ -86,7 +87,8 @@ static inline pl_handle *schedule_ready(pl_loop *loop, const pl_signature *signa
                                         PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
     request call;
-    if (parse(loop, signature, args, count, keywords, &call) < 0) {
+    if (parse(loop, signature, args, count, keywords, &call) < 0 ||
+        pl_pack_last(loop, &ready_op) < 0) {
         return NULL;
     }
     pl_handle *handle =

@@ -2,6 +2,7 @@
 #include "loop/dispatch.h"
 #include "base/time.h"
 #include "loop/observer.h"
+#include "loop/packing.h"
 
 static const int64_t INTERRUPT_CHECK_NS = 100 * PL_NS_PER_MS, STARVATION_NS = PL_NS_PER_S;
 
@@ -233,6 +234,9 @@ PL_HOT PL_NOINLINE int pl_dispatch_batch(pl_loop *loop, pl_ring *ring, size_t co
             __builtin_prefetch(later, 1);
             __builtin_prefetch(&later->source_traceback, 1);
             __builtin_prefetch(&later->op, 1);
+        }
+        if (((pl_handle *)pl_ring_at(ring, 0))->is_placeholder && pl_unpack(loop, 0) < 0) {
+            return -1;
         }
         pl_handle *handle = pl_ring_pop(ring);
         if (ring == &loop->immediates) {

@@ -51,17 +51,25 @@ static pl_handle *allocate(pl_loop *loop, PyTypeObject *type)
     return handle;
 }
 
+pl_handle *pl_handle_new_blank(pl_loop *loop, PyTypeObject *type, const pl_op *op)
+{
+    pl_handle *handle = allocate(loop, type != NULL ? type : loop->shared->handle_type);
+    if (handle != NULL) {
+        handle->loop = (pl_loop *)Py_NewRef(loop);
+        handle->op = op;
+        handle->is_referenced = true;
+    }
+    return handle;
+}
+
 pl_handle *pl_handle_new(pl_loop *loop, PyTypeObject *type, const pl_op *op, PyObject *callback,
                          PyObject *const *args, Py_ssize_t count, PyObject *context)
 {
-    pl_handle *handle = allocate(loop, type != NULL ? type : loop->shared->handle_type);
+    pl_handle *handle = pl_handle_new_blank(loop, type, op);
     if (handle == NULL) {
         return NULL;
     }
     bool failed = false;
-    handle->loop = (pl_loop *)Py_NewRef(loop);
-    handle->op = op;
-    handle->is_referenced = true;
     handle->callback = Py_NewRef(callback);
     handle->context = context != NULL ? Py_NewRef(context) : copy_current_context(&failed);
     if (count <= PL_INLINE_ARGS) {
@@ -134,17 +142,12 @@ int pl_handle_clear(PyObject *self)
     return 0;
 }
 
-static bool has_weak_references(pl_handle *handle)
-{
-    return *(PyObject **)((char *)handle + Py_TYPE(handle)->tp_weaklistoffset) != NULL;
-}
-
 void pl_handle_release(pl_handle *handle)
 {
     pl_loop *loop = handle->loop;
     if (!pl_is_unshared((PyObject *)handle)) {
         pl_handle_track(handle);
-    } else if (!handle->is_tracked && !loop->closed && !has_weak_references(handle)) {
+    } else if (!handle->is_tracked && !loop->closed && !pl_handle_has_weak_references(handle)) {
         pl_spares *spares = spares_of(loop, Py_TYPE(handle));
         if (spares != NULL) {
             pl_handle_clear((PyObject *)handle);

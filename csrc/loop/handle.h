@@ -64,8 +64,9 @@ struct pl_handle {
     bool is_running;
     bool is_tracked : 1; /* by the garbage collector */
     bool is_threadsafe : 1;
-    bool is_active : 1;     /* waiting in a timer queue, a watch or among the immediates */
-    bool is_referenced : 1; /* while active, it keeps a script alive */
+    bool is_active : 1;      /* waiting in a timer queue, a watch or among the immediates */
+    bool is_referenced : 1;  /* while active, it keeps a script alive */
+    bool is_placeholder : 1; /* for packed calls, which have its `op` and `arg_count` */
 };
 
 /* Returns a new, referenced handle of `type`, or of the plain type if that is NULL. A subtype's own
@@ -76,6 +77,9 @@ struct pl_handle {
  * keeper calls pl_handle_track(). */
 pl_handle *pl_handle_new(pl_loop *loop, PyTypeObject *type, const pl_op *op, PyObject *callback,
                          PyObject *const *args, Py_ssize_t count, PyObject *context);
+
+/* The same with no call and no context, and even on a closed loop. */
+pl_handle *pl_handle_new_blank(pl_loop *loop, PyTypeObject *type, const pl_op *op);
 
 /* Adds a handle to one of the loop's rings, which takes a reference of its own. */
 int pl_handle_enqueue(pl_handle *handle, pl_ring *ring);
@@ -124,6 +128,19 @@ static inline void pl_handle_track(pl_handle *handle)
         handle->is_tracked = true;
         PyObject_GC_Track(handle);
     }
+}
+
+static inline void pl_handle_untrack(pl_handle *handle)
+{
+    if (handle->is_tracked) {
+        handle->is_tracked = false;
+        PyObject_GC_UnTrack(handle);
+    }
+}
+
+static inline bool pl_handle_has_weak_references(pl_handle *handle)
+{
+    return *(PyObject **)((char *)handle + Py_TYPE(handle)->tp_weaklistoffset) != NULL;
 }
 
 /* For subtypes. */

@@ -165,7 +165,11 @@ int pl_loop_traverse(PyObject *self, visitproc visit, void *arg)
         Py_VISIT(loop->parts[part]);
     }
     /* A running loop is reachable, and most of what it holds is not tracked. */
-    return loop->thread != 0 ? 0 : pl_queues_traverse(loop, visit, arg);
+    if (loop->thread != 0) {
+        return 0;
+    }
+    int status = pl_ring_traverse(&loop->packed, visit, arg);
+    return status != 0 ? status : pl_queues_traverse(loop, visit, arg);
 }
 
 int pl_loop_clear(PyObject *self)

@@ -90,7 +90,8 @@ struct pl_loop {
 
     /* Owned handles. asyncio's batch, I/O and timers included, passes through `ready`. */
     pl_ring ready, ticks, microtasks, immediates, pending, closing;
-    pl_agenda timers;                  /* asyncio's: owned handles by seconds */
+    pl_ring packed;   /* owned: the calls that placeholders in `ready` stand for; see packing.h */
+    pl_agenda timers; /* asyncio's: owned handles by seconds */
     size_t timers_started;             /* in this run */
     bool has_hidden_timers;            /* from the garbage collector */
     pl_agenda timeout_lists;           /* Node's: owned lists by nanoseconds */

@@ -26,6 +26,7 @@ PL_NOINLINE void pl_loop_trim(pl_loop *loop)
     for (int i = 0; i < RING_COUNT; i++) {
         pl_ring_trim(rings[i]);
     }
+    pl_ring_trim(&loop->packed);
     pl_agenda_trim(&loop->timers);
     pl_agenda_trim(&loop->timeout_lists);
     /* A dictionary keeps its table when its entries are deleted. */
@@ -59,6 +60,7 @@ void pl_queues_clear(pl_loop *loop)
     for (int i = 0; i < RING_COUNT; i++) {
         pl_drop_all(rings[i]);
     }
+    pl_ring_release(&loop->packed);
     pl_timers_clear(loop);
     pl_timeouts_clear(loop);
     pl_watches_clear(loop);

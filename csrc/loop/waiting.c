@@ -1,6 +1,7 @@
 /* Picking out waiting work: what keeps a script alive, and what ends with one. */
 #include "loop/handle.h"
 #include "loop/module.h"
+#include "loop/packing.h"
 #include "loop/queues.h"
 
 typedef struct {
@@ -27,7 +28,8 @@ PyObject *pl_loop_waiting(pl_loop *loop, PyObject *unused)
     selection chosen = {is_referenced, PyList_New(0)};
     pl_handle *current = loop->current;
     if (chosen.list != NULL &&
-        ((current && current->is_active && append_if_wanted((PyObject *)current, &chosen) < 0) ||
+        (pl_unpack_all(loop) < 0 ||
+         (current && current->is_active && append_if_wanted((PyObject *)current, &chosen) < 0) ||
          pl_queues_traverse(loop, append_if_wanted, &chosen) != 0)) {
         Py_CLEAR(chosen.list);
     }

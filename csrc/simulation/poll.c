@@ -1,6 +1,7 @@
 /* The steps from which the subclass builds a poll: waiting, and holding back what is ready. */
 #include "base/time.h"
 #include "loop/dispatch.h"
+#include "loop/packing.h"
 #include "loop/watch.h"
 #include "pool/pool.h"
 #include "simulation/simulation.h"
@@ -39,7 +40,7 @@ PyObject *pl_simulator_take_ready(pl_simulator *self, PyObject *unused)
 {
     PyObject *taken = PyList_New(0);
     PL_LOCK(self->loop);
-    if (taken == NULL || check_polling(self) < 0) {
+    if (taken == NULL || check_polling(self) < 0 || pl_unpack_all(self->loop) < 0) {
         Py_XDECREF(taken);
         return NULL;
     }

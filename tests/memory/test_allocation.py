@@ -146,7 +146,7 @@ def fail_growing_queues():
         (pyloop.set_immediate, lambda number: (ran.append, number)),
         (pyloop.set_timeout, lambda number: (ran.append, 1 + number % 20, number)),
     ):
-        for number in range(300):
+        for number in range(1500):  # past the length at which the ready queue is packed
             given = args(number)
             for failing in range(100):
                 try:
