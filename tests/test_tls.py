@@ -257,6 +257,98 @@ def test_a_changed_size_of_the_sockets_reads_loses_nothing(run, max_size):
     run(main())
 
 
+class KeptBufferRecorder(BufferedRecorder):
+    """Has one bytearray, which it resizes between reads. asyncio fills that with wrong data."""
+
+    def __init__(self):
+        super().__init__()
+        self.buffer = bytearray(40_000)
+
+    def get_buffer(self, hint):
+        return self.buffer
+
+    def buffer_updated(self, size):
+        super().buffer_updated(size)
+        self.buffer.append(0)
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_a_bytearray_gets_every_record(pauses):
+    async def main(rng):
+        records = random_records(rng)
+        async with connected(factory=KeptBufferRecorder) as (transport, log, peer):
+            wire = b"".join(map(peer.record, records)) + peer.close_notify()
+            while wire:
+                wire = wire[await peer.send(wire[: random_read_size(rng)]) :]
+                if pauses and not transport.is_closing():
+                    rng.choice([transport.pause_reading, transport.resume_reading])()
+            if not transport.is_closing():
+                transport.resume_reading()
+            while "eof" not in log:
+                await peer.turns()
+            assert received(log) == b"".join(records)
+
+    for seed in range(8):
+        pyloop.run(main(random.Random(seed)))
+
+
+class OwnSocket(socket.socket):
+    pass
+
+
+@pytest.mark.parametrize("kind", [socket.socket, OwnSocket])
+@pytest.mark.parametrize(("at_once", "layers"), [(True, 1), (False, 1), (True, 2)])
+def test_a_bytearray_gets_every_record_however_tls_began(kind, at_once, layers):
+    data = random.Random(0).randbytes(100 * KIB)
+
+    async def serve(transport):
+        loop = asyncio.get_running_loop()
+        for _ in range(layers):
+            transport = await loop.start_tls(
+                transport, asyncio.Protocol(), tls_contexts()[0], server_side=True
+            )
+        transport.write(data)
+        return transport
+
+    async def main():
+        loop, protocol, context = asyncio.get_running_loop(), KeptBufferRecorder(), client_context()
+        near, far = socket.socketpair()
+        other_end, _ = await loop.create_connection(asyncio.Protocol, sock=far)
+        serving = asyncio.create_task(serve(other_end))
+        options = {"ssl": context, "server_hostname": ""} if at_once else {}
+        sock = kind(fileno=near.detach())
+        first, _ = await loop.create_connection(lambda: protocol, sock=sock, **options)
+        transport = first
+        for _ in range(layers - at_once):
+            transport = await loop.start_tls(transport, protocol, context)
+        await serving
+        while len(received(protocol.log)) < len(data):
+            await asyncio.sleep(0.001)
+        first.abort()
+        other_end.abort()
+        for _ in range(10):
+            await asyncio.sleep(0)
+        return received(protocol.log)
+
+    assert pyloop.run(asyncio.wait_for(main(), 20)) == data
+
+
+@on_both_loops
+def test_a_buffer_that_falls_behind_pauses_the_socket(run):
+    data = bytes(2000 * KIB)
+
+    async def main():
+        async with connected(factory=BufferedRecorder) as (transport, log, peer):
+            transport.set_read_buffer_limits(64 * KIB)
+            wire, most = peer.record(data), 0
+            while len(received(log)) < len(data):
+                wire = wire[await peer.send(wire) :]
+                most = max(most, transport.get_read_buffer_size())
+            assert 64 * KIB < most <= (64 + 256) * KIB
+
+    run(main())
+
+
 def test_the_protocols_max_size_limits_reads(monkeypatch):
     async def main():
         async with connected() as (_, log, peer):
@@ -305,7 +397,11 @@ async def write_at_random(seed):
         for _ in range(20):
             size = rng.choice([0, 1, 999, 16 * KIB, 128 * KIB, 128 * KIB + 1, 600 * KIB])
             data = rng.randbytes(size)
-            transport.write(rng.choice([bytes, bytearray, memoryview])(data))
+            kind = rng.choice([bytes, bytearray, memoryview])
+            if rng.random() < 0.5:
+                transport.write(kind(data))
+            else:
+                transport.writelines(map(kind, [data[:9], data[9:]]))
             sent += data
             if rng.random() < 0.3:
                 while len(arrived) < len(sent):

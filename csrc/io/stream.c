@@ -239,7 +239,7 @@ int pl_stream_set_protocol(pl_stream *stream, PyObject *protocol)
         return -1;
     }
     PyObject *shortcut = NULL;
-    if (Py_IS_TYPE(protocol, (PyTypeObject *)state->tls_protocol_type) ||
+    if (PyObject_TypeCheck(protocol, (PyTypeObject *)state->tls_protocol_type) ||
         Py_IS_TYPE(protocol, (PyTypeObject *)state->stream_protocol_type)) {
         PyObject *args[] = {(PyObject *)stream->loop, (PyObject *)stream, protocol};
         shortcut = pl_loop_call_method(stream->loop, state->names._speed_up, args, 3);

@@ -12,6 +12,7 @@
     X(_app_writing_paused)                                                                         \
     X(_call_eof_received)                                                                          \
     X(_control_ssl_reading)                                                                        \
+    X(_do_read__buffered)                                                                          \
     X(_do_write)                                                                                   \
     X(_fatal_error)                                                                                \
     X(_ssl_protocol)                                                                               \
@@ -57,12 +58,15 @@ Py_ssize_t pl_tls_decrypt(pl_tls *self, PyObject *bytes, Py_ssize_t start);
 /* Calls a method of the protocol, with one argument or, given NULL, none. */
 int pl_tls_tell_protocol(pl_tls *self, PyObject *method, PyObject *argument);
 
-/* Whether the connection is established and neither flag is set. */
-static inline bool pl_tls_is_plain(pl_tls *self, PyObject *flag, PyObject *other_flag)
+/* Whether one of the protocol's flags is False. */
+static inline bool pl_tls_lacks(pl_tls *self, PyObject *flag)
 {
-    return pl_shortcut_has(self->fields, self->state->names._state, self->established) &&
-           pl_shortcut_has(self->fields, flag, Py_False) &&
-           pl_shortcut_has(self->fields, other_flag, Py_False);
+    return pl_shortcut_has(self->fields, flag, Py_False);
+}
+
+static inline bool pl_tls_is_established(pl_tls *self)
+{
+    return pl_shortcut_has(self->fields, self->state->names._state, self->established);
 }
 
 /* Clears the exception being raised if it only says that the engine needs more from the peer. */

@@ -88,12 +88,12 @@ static int deliver(pl_tls *self, PyObject *data)
 }
 
 /* Reading can make the engine want to answer, and can unblock what was waiting to be written. */
-static int catch_up(pl_tls *self)
+static int catch_up(pl_tls *self, bool has_unread)
 {
     pl_tls_state *state = self->state;
     int must_write = PyObject_IsTrue(self->backlog);
     if (must_write == 0) {
-        must_write = !pl_shortcut_has(self->fields, state->names._app_writing_paused, Py_False)
+        must_write = !pl_tls_lacks(self, state->names._app_writing_paused)
                          ? 1
                          : pl_attribute_is_true(self->outgoing, state->names.pending);
     }
@@ -101,7 +101,7 @@ static int catch_up(pl_tls *self)
         (must_write > 0 && pl_tls_tell_protocol(self, state->names._do_write, NULL) < 0)) {
         return -1;
     }
-    return pl_shortcut_has(self->fields, state->names._ssl_reading_paused, Py_False)
+    return !has_unread && pl_tls_lacks(self, state->names._ssl_reading_paused)
                ? 0
                : pl_tls_tell_protocol(self, state->names._control_ssl_reading, NULL);
 }
@@ -118,7 +118,22 @@ static int read_all(pl_tls *self, input *in)
                        pl_tls_tell_protocol(self, state->names._start_shutdown, NULL) < 0))) {
         return -1;
     }
-    return catch_up(self);
+    return catch_up(self, false);
+}
+
+/* What a BufferedProtocol has no room for stays in the BIO. */
+static int read_into_protocol(pl_tls *self, input *in)
+{
+    pl_tls_state *state = self->state;
+    bool failed = feed_rest(self, in) < 0 ||
+                  pl_tls_tell_protocol(self, state->names._do_read__buffered, NULL) < 0;
+    int has_unread = failed ? -1 : pl_attribute_is_true(self->incoming, state->names.pending);
+    return has_unread < 0 ? -1 : catch_up(self, has_unread);
+}
+
+static bool is_buffered(pl_tls *self)
+{
+    return !pl_tls_lacks(self, self->state->names._app_protocol_is_buffer);
 }
 
 static int leave_to_protocol(pl_tls *self, input *in)
@@ -133,13 +148,12 @@ static int leave_to_protocol(pl_tls *self, input *in)
 PL_HOT static int receive(pl_stream *stream, PyObject *shortcut, PyObject *buffer, Py_ssize_t size)
 {
     pl_tls *self = (pl_tls *)shortcut;
-    pl_tls_state *state = self->state;
     input in = {.buffer = buffer, .size = size};
-    if (!pl_tls_is_plain(self, state->names._app_reading_paused,
-                         state->names._app_protocol_is_buffer)) {
+    if (!pl_tls_is_established(self) ||
+        !pl_tls_lacks(self, self->state->names._app_reading_paused)) {
         return leave_to_protocol(self, &in);
     }
-    int status = read_all(self, &in);
+    int status = is_buffered(self) ? read_into_protocol(self, &in) : read_all(self, &in);
     Py_XDECREF(in.buffer);
     return status < 0 ? pl_tls_fail(self) : 0;
 }
@@ -148,8 +162,9 @@ static PyObject *target(PyObject *shortcut)
 {
     pl_tls *self = (pl_tls *)shortcut;
     PyObject *protocol = pl_method_or_self(self->protocol, self->state->names._app_protocol);
-    PyObject *method =
-        pl_method_or_self(protocol, pl_io_state_of(self->stream->loop)->names.data_received);
+    pl_io_state *state = pl_io_state_of(self->stream->loop);
+    PyObject *method = pl_method_or_self(protocol, is_buffered(self) ? state->names.buffer_updated
+                                                                     : state->names.data_received);
     Py_DECREF(protocol);
     return method;
 }

@@ -61,10 +61,10 @@ static int write_if_plain(pl_tls_state *state, pl_stream *stream, PyObject *prot
         return 0;
     }
     Py_INCREF(self);
-    int status =
-        pl_tls_is_plain(self, state->names._ssl_writing_paused, state->names._app_writing_paused)
-            ? PyObject_Not(self->backlog)
-            : 0;
+    bool is_flowing = pl_tls_is_established(self) &&
+                      pl_tls_lacks(self, state->names._ssl_writing_paused) &&
+                      pl_tls_lacks(self, state->names._app_writing_paused);
+    int status = is_flowing ? PyObject_Not(self->backlog) : 0;
     Py_ssize_t size = status > 0 ? PyObject_Size(data) : 0;
     if (size < 0 || (size > 0 && write_plain(self, data, size) < 0)) {
         status = -1;

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyloop import _core
+from pyloop._asyncio.tls import Carrier
 
 selector_events: Any = sys.modules["asyncio.selector_events"]
 unix_events: Any = sys.modules["asyncio.unix_events"]
@@ -29,7 +30,7 @@ class _KeepsContext:
         self._reading_context.copy().run(super().resume_reading)  # type: ignore[misc]
 
 
-class CustomSocketTransport(_KeepsContext, selector_events._SelectorSocketTransport):  # type: ignore[misc]
+class CustomSocketTransport(_KeepsContext, Carrier, selector_events._SelectorSocketTransport):  # type: ignore[misc]
     """For subclasses of socket.socket, whose own send() and recv() must be called."""
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import Any
 
 from pyloop import _core
@@ -20,9 +20,52 @@ _SKIPPED = (
     "_do_write",
     "_process_outgoing",
 )
+_JOINABLE = {bytes, bytearray, memoryview}
+_Protocol: Any = sslproto.SSLProtocol
+_Transport: Any = sslproto._SSLProtocolTransport
 
 
-class _SSLProtocolTransport(sslproto._SSLProtocolTransport):  # type: ignore[misc]
+class SSLProtocol(_Protocol):  # type: ignore[misc]
+    __slots__ = ()
+
+    def _do_read__buffered(self) -> None:
+        """Decrypt into a BufferedProtocol's buffer.
+
+        asyncio slices the buffer for each further record. A slice of a bytearray is a copy, so the
+        protocol never gets those records.
+        """
+        incoming, engine = self._incoming, self._sslobj
+        buffer = self._app_protocol_get_buffer(incoming.pending)
+        room, filled, is_at_end = len(buffer), 0, False
+        try:
+            filled = count = engine.read(room, buffer)
+            while count and filled < room and (incoming.pending or engine.pending()):
+                count = engine.read(room - filled, memoryview(buffer)[filled:])
+                filled += count
+            is_at_end = not count
+        except sslproto.SSLAgainErrors:
+            pass
+        if filled:
+            if filled >= room:
+                self._loop.call_soon(self._do_read)
+            self._app_protocol_buffer_updated(filled)
+        if is_at_end:
+            self._call_eof_received()
+            self._start_shutdown()
+
+
+class Carrier:
+    """For a transport written in Python, so that TLS which starts on it is adopted too."""
+
+    __slots__ = ()
+
+    def set_protocol(self, protocol: object) -> None:
+        if isinstance(protocol, _Protocol):
+            adopt(protocol, copy_context())
+        super().set_protocol(protocol)  # type: ignore[misc]
+
+
+class _SSLProtocolTransport(Carrier, _Transport):  # type: ignore[misc]
     __slots__ = ()
     write = _core.tls_write
 
@@ -34,8 +77,13 @@ class _SSLProtocolTransport(sslproto._SSLProtocolTransport):  # type: ignore[mis
     def writelines(self, list_of_data: Iterable[Any]) -> None:
         """Write each piece, whose buffer the caller is then free to reuse."""
         protocol, pieces = self._ssl_protocol, list(list_of_data)
-        super().writelines(pieces)
-        _copy_waiting(protocol, len(pieces))
+        if _JOINABLE.issuperset(map(type, pieces)) and is_original(
+            _Transport.writelines, sslproto.__name__
+        ):
+            _core.tls_write(self, b"".join(pieces))
+        else:
+            super().writelines(pieces)
+            _copy_waiting(protocol, len(pieces))
 
     def resume_reading(self) -> None:
         """Resume, with the first read in the connection's context and not the caller's."""
@@ -55,7 +103,8 @@ def _copy_waiting(protocol: Any, count: int) -> None:
 def _is_customised(protocol: Any) -> bool:
     engine = type(protocol._sslobj)
     return not (
-        engine is sslproto.ssl.SSLObject
+        type(protocol) is SSLProtocol
+        and engine is sslproto.ssl.SSLObject
         and is_original(engine.read, "ssl")
         and is_original(engine.write, "ssl")
         and all(is_original(getattr(type(protocol), name), sslproto.__name__) for name in _SKIPPED)
@@ -63,9 +112,11 @@ def _is_customised(protocol: Any) -> bool:
 
 
 def adopt(protocol: Any, context: Context) -> None:
-    """Give an SSLProtocol's transport the native write() and its own context for reading."""
+    """Switch an SSLProtocol and its transport to our classes, and have it read in this context."""
+    if type(protocol) is _Protocol and is_original(_Protocol._do_read__buffered, sslproto.__name__):
+        protocol.__class__ = SSLProtocol
     transport = protocol._app_transport
-    if type(transport) is sslproto._SSLProtocolTransport:
+    if type(transport) is _Transport:
         transport._reading_context = context
         transport.__class__ = _SSLProtocolTransport
 

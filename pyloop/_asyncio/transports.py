@@ -117,7 +117,6 @@ class TransportLoop(AsyncioLoop):
         **settings: Any,
     ) -> Any:
         secure = tls.sslproto.SSLProtocol(self, protocol, sslcontext, waiter, **settings)
-        tls.adopt(secure, contextvars.copy_context())
         options: dict[str, Any] = {} if context is None else {"context": context}
         self._make_socket_transport(rawsock, secure, extra=extra, server=server, **options)
         return secure._app_transport
