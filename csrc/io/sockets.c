@@ -264,6 +264,12 @@ static PyObject *sock_connect(PyObject *module, PyObject *const *args, Py_ssize_
     return error > 0 ? pl_raise_errno(error) : pl_none_unless_failed(error);
 }
 
+static PyObject *is_ipv4_address(PyObject *module, PyObject *object)
+{
+    pl_address address;
+    return PyBool_FromLong(pl_address_parse(object, AF_INET, &address));
+}
+
 static PyObject *wait_enter(socket_wait *wait, PyObject *unused)
 {
     PL_LOCK(wait->handle.loop);
@@ -298,6 +304,7 @@ static PyMethodDef functions[] = {
     FUNCTION(sock_recv_into, "buf"),
     FUNCTION(sock_sendall, "data"),
     FUNCTION(sock_connect, "address"),
+    {"is_ipv4_address", is_ipv4_address, METH_O, "is_ipv4_address($module, address, /)\n--\n\n"},
     {0},
 };
 
