@@ -140,6 +140,20 @@ _SCALE = (
     ]
 )
 
+# Outside the headline: shapes of its rows that take other paths.
+_VARIANTS = [
+    Row(
+        "long_burst",
+        "Variants",
+        _on("scheduling.call_soon_burst"),
+        {"batch": 200_000},
+        effort=0.5,
+    ),
+    _remote("tls_buffered", "Variants", _on("network.echo", tls=True, is_buffered=True), **_ECHO),
+    _remote("streams_bulk", "Variants", _on("network.streams_echo"), **_BULK),
+    _local("Variants", "threads.pipe_bulk", size=1 << 20),
+]
+
 _FOOTPRINT = [
     Row(
         name,
@@ -212,7 +226,16 @@ _NODE_STYLE = [
 
 ROWS = {
     row.name: row
-    for row in [*_CORE, *_APPLICATIONS, *_SCALE, *_FOOTPRINT, _OVERHEAD, *_FILES, *_NODE_STYLE]
+    for row in [
+        *_CORE,
+        *_APPLICATIONS,
+        *_SCALE,
+        *_VARIANTS,
+        *_FOOTPRINT,
+        _OVERHEAD,
+        *_FILES,
+        *_NODE_STYLE,
+    ]
 }
 
 

@@ -101,6 +101,7 @@ def tables(results: list[Result]) -> Iterator[tuple[str, Table]]:
     yield "Applications: throughput", grid(applications, cases_of(applications), throughput)
     yield "Applications: CPU time", costs(applications, "cpu_ns", "uvloop", "best")
     yield "Scale: CPU time", costs(group("Scale"), "cpu_ns", "uvloop")
+    yield "Variants: CPU time", costs(group("Variants"), "cpu_ns", "uvloop", "best")
     yield "Memory for an idle connection", costs(group("Memory"), "bytes", "uvloop")
     yield "Import time", costs(group("Import"), "wall_ns", "uvloop")
     for row in group("Overhead"):

@@ -20,6 +20,17 @@ class Echo(asyncio.Protocol):
         self.transport.write(data)
 
 
+class BufferedEcho(asyncio.BufferedProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self.transport, self.buffer = transport, memoryview(bytearray(65536))
+
+    def get_buffer(self, hint: int) -> memoryview:
+        return self.buffer
+
+    def buffer_updated(self, size: int) -> None:
+        self.transport.write(bytes(self.buffer[:size]))
+
+
 class DatagramEcho(asyncio.DatagramProtocol):
     def connection_made(self, transport: asyncio.DatagramTransport) -> None:
         self.transport = transport
@@ -57,7 +68,7 @@ def port_of(server: asyncio.Server) -> Iterator[int]:
         yield server.sockets[0].getsockname()[1]
 
 
-async def listen(protocol: type[asyncio.Protocol], tls: bool = False) -> asyncio.Server:
+async def listen(protocol: type[asyncio.BaseProtocol], tls: bool = False) -> asyncio.Server:
     return await asyncio.get_running_loop().create_server(
         protocol, HOST, 0, backlog=tools.BACKLOG, ssl=tools.server_context(tls)
     )
@@ -68,8 +79,10 @@ def echo_load(port: int, connections: int, size: int, transport: str = "tcp") ->
     return Load(port, connections, message, message, transport)
 
 
-async def echo(trial: Trial, connections: int, size: int, tls: bool = False) -> None:
-    with port_of(await listen(Echo, tls)) as port:
+async def echo(
+    trial: Trial, connections: int, size: int, tls: bool = False, is_buffered: bool = False
+) -> None:
+    with port_of(await listen(BufferedEcho if is_buffered else Echo, tls)) as port:
         await echo_load(port, connections, size, "tls" if tls else "tcp").measure(trial)
 
 

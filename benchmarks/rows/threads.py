@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import socket
 
-from ..trial import HOST, Trial
+from ..trial import HOST, Trial, payload
 
 
 async def to_thread(trial: Trial, tasks: int) -> None:
@@ -39,3 +39,20 @@ async def subprocess(trial: Trial, tasks: int) -> None:
         return right
 
     await trial.in_tasks(tasks, work)
+
+
+async def pipe_bulk(trial: Trial, size: int) -> None:
+    """Sends a message through a child and back. Only the parent's time counts."""
+    message, pipe = payload(size), asyncio.subprocess.PIPE
+    child = await asyncio.create_subprocess_exec("cat", stdin=pipe, stdout=pipe)
+
+    async def work(count: int) -> int:
+        right = 0
+        for _ in range(count):
+            child.stdin.write(message)
+            right += await child.stdout.readexactly(size) == message
+        return right
+
+    await trial.in_tasks(1, work)
+    child.stdin.close()
+    await child.wait()
