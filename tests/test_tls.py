@@ -390,6 +390,30 @@ def test_a_patched_method_is_called(run, owner, name, monkeypatch):
     run(main())
 
 
+class ReadsAhead:
+    """Empties the BIO at every call, as an adapter for another TLS library does."""
+
+    def __init__(self, incoming, outgoing, **options):
+        self.incoming, self.taken = incoming, ssl.MemoryBIO()
+        self.engine = client_context().wrap_bio(self.taken, outgoing, **options)
+
+    def __getattr__(self, name):
+        self.taken.write(self.incoming.read())
+        return getattr(self.engine, name)
+
+
+@on_both_loops
+def test_an_engine_that_reads_ahead_gives_a_buffer_every_record(run):
+    async def main():
+        context = client_context()
+        context.wrap_bio = ReadsAhead
+        async with connected(context, BufferedRecorder) as (_, log, peer):
+            await peer.send_all(peer.record(b"one") + peer.record(b"two") + peer.close_notify())
+            assert log[:2] == [b"onetwo", "eof"]
+
+    run(main())
+
+
 async def write_at_random(seed):
     rng = random.Random(seed)
     async with connected() as (transport, log, peer):

@@ -27,6 +27,7 @@ _Transport: Any = sslproto._SSLProtocolTransport
 
 class SSLProtocol(_Protocol):  # type: ignore[misc]
     __slots__ = ()
+    _may_read_ahead = False  # the engine may hold records that neither `pending` counts
 
     def _do_read__buffered(self) -> None:
         """Decrypt into a BufferedProtocol's buffer.
@@ -39,7 +40,9 @@ class SSLProtocol(_Protocol):  # type: ignore[misc]
         room, filled, is_at_end = len(buffer), 0, False
         try:
             filled = count = engine.read(room, buffer)
-            while count and filled < room and (incoming.pending or engine.pending()):
+            while count and filled < room:
+                if not (self._may_read_ahead or incoming.pending or engine.pending()):
+                    break
                 count = engine.read(room - filled, memoryview(buffer)[filled:])
                 filled += count
             is_at_end = not count
@@ -100,13 +103,19 @@ def _copy_waiting(protocol: Any, count: int) -> None:
                 protocol._write_buffer_size += len(copy) - len(piece)
 
 
-def _is_customised(protocol: Any) -> bool:
+def _has_stock_engine(protocol: Any) -> bool:
     engine = type(protocol._sslobj)
-    return not (
-        type(protocol) is SSLProtocol
-        and engine is sslproto.ssl.SSLObject
+    return (
+        engine is sslproto.ssl.SSLObject
         and is_original(engine.read, "ssl")
         and is_original(engine.write, "ssl")
+    )
+
+
+def _is_customised(protocol: Any) -> bool:
+    return not (
+        type(protocol) is SSLProtocol
+        and _has_stock_engine(protocol)
         and all(is_original(getattr(type(protocol), name), sslproto.__name__) for name in _SKIPPED)
     )
 
@@ -115,6 +124,8 @@ def adopt(protocol: Any, context: Context) -> None:
     """Switch an SSLProtocol and its transport to our classes, and have it read in this context."""
     if type(protocol) is _Protocol and is_original(_Protocol._do_read__buffered, sslproto.__name__):
         protocol.__class__ = SSLProtocol
+        if not _has_stock_engine(protocol):
+            protocol._may_read_ahead = True
     transport = protocol._app_transport
     if type(transport) is _Transport:
         transport._reading_context = context
