@@ -414,6 +414,29 @@ def test_an_engine_that_reads_ahead_gives_a_buffer_every_record(run):
     run(main())
 
 
+@on_both_loops
+@pytest.mark.parametrize("kind", [socket.socket, OwnSocket])
+def test_a_subclass_of_the_protocol_may_set_itself_up_late(run, kind):
+    class Late(asyncio.sslproto.SSLProtocol):
+        def __init__(self):
+            pass
+
+        def connection_made(self, transport):
+            super().__init__(asyncio.get_running_loop(), Recorder(), client_context(), None)
+            super().connection_made(transport)
+
+    async def main():
+        near, far = socket.socketpair()
+        with far:
+            sock = kind(fileno=near.detach())
+            transport, _ = await asyncio.get_running_loop().create_connection(Late, sock=sock)
+            transport.abort()
+            await asyncio.sleep(0)
+            assert far.recv(1) == b"\x16"  # a handshake record
+
+    run(main())
+
+
 async def write_at_random(seed):
     rng = random.Random(seed)
     async with connected() as (transport, log, peer):

@@ -126,7 +126,7 @@ def adopt(protocol: Any, context: Context) -> None:
         protocol.__class__ = SSLProtocol
         if not _has_stock_engine(protocol):
             protocol._may_read_ahead = True
-    transport = protocol._app_transport
+    transport: Any = getattr(protocol, "_app_transport", None)  # a subclass may not have it yet
     if type(transport) is _Transport:
         transport._reading_context = context
         transport.__class__ = _SSLProtocolTransport
