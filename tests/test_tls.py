@@ -437,6 +437,43 @@ def test_a_subclass_of_the_protocol_may_set_itself_up_late(run, kind):
     run(main())
 
 
+def released_view():
+    with memoryview(b"gone") as view:
+        return view
+
+
+@pytest.mark.parametrize(
+    "view", [memoryview(b"strided")[::2], released_view()], ids=["gaps", "gone"]
+)
+def test_writelines_fails_as_asyncios_on_an_unusable_view(view):
+    async def main():
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+        async with connected() as (transport, log, peer):
+            try:
+                transport.writelines([b"first", view])
+            except Exception as error:
+                log.append(type(error))
+            await peer.turns()
+            return list(log)
+
+    assert pyloop.run(main()) == asyncio.run(main())
+
+
+@on_both_loops
+def test_writelines_does_not_call_a_patched_write(run, monkeypatch):
+    def write(self, data):
+        self.writelines([data, b"!"])
+
+    async def main():
+        async with connected() as (transport, _, peer):
+            transport.write(b"ping")
+            await peer.turns()
+            assert peer.read() == b"ping!"
+
+    monkeypatch.setattr(asyncio.sslproto._SSLProtocolTransport, "write", write)
+    run(main())
+
+
 async def write_at_random(seed):
     rng = random.Random(seed)
     async with connected() as (transport, log, peer):

@@ -80,10 +80,8 @@ class _SSLProtocolTransport(Carrier, _Transport):  # type: ignore[misc]
     def writelines(self, list_of_data: Iterable[Any]) -> None:
         """Write each piece, whose buffer the caller is then free to reuse."""
         protocol, pieces = self._ssl_protocol, list(list_of_data)
-        if _JOINABLE.issuperset(map(type, pieces)) and is_original(
-            _Transport.writelines, sslproto.__name__
-        ):
-            _core.tls_write(self, b"".join(pieces))
+        if (joined := _join(pieces)) is not None:
+            _core.tls_write(self, joined)
         else:
             super().writelines(pieces)
             _copy_waiting(protocol, len(pieces))
@@ -92,6 +90,20 @@ class _SSLProtocolTransport(Carrier, _Transport):  # type: ignore[misc]
         """Resume, with the first read in the connection's context and not the caller's."""
         if self._ssl_protocol._app_reading_paused:
             self._reading_context.copy().run(super().resume_reading)
+
+
+def _join(pieces: list[Any]) -> bytes | None:
+    """Return the pieces as one, if a write() of that does what asyncio's writelines() would."""
+    if not (
+        _JOINABLE.issuperset(map(type, pieces))
+        and is_original(_Transport.writelines, sslproto.__name__)
+        and is_original(_Transport.write, sslproto.__name__)
+    ):
+        return None
+    try:
+        return b"".join(pieces)
+    except TypeError:  # a view that has gaps or was released
+        return None
 
 
 def _copy_waiting(protocol: Any, count: int) -> None:
