@@ -53,6 +53,18 @@ def test_the_same_outcome_in_as_many_turns(host, port, options):
     assert pyloop.run(outcome_of(host, port, **options)) == expected
 
 
+def test_the_address_may_be_given_by_keyword():
+    async def main():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            host, port = listener.getsockname()
+            transport, _ = await connect(port=port, host=host)
+            transport.close()
+            await asyncio.sleep(0)
+            assert transport.get_extra_info("peername") == (host, port)
+
+    pyloop.run(main())
+
+
 @pytest.mark.parametrize("name", ["create_connection", "_ensure_resolved", "_connect_sock"])
 def test_a_patched_step_is_called(name, monkeypatch):
     async def refuse(*args, **options):
@@ -60,6 +72,26 @@ def test_a_patched_step_is_called(name, monkeypatch):
 
     monkeypatch.setattr(asyncio.BaseEventLoop, name, refuse)
     assert pyloop.run(outcome_of("127.0.0.1", "open"))[:2] == (RuntimeError, name)
+
+
+@pytest.mark.parametrize(
+    ("args", "options"),
+    [
+        ((int, "127.0.0.1", 1), {}),
+        ((int, "127.0.0.1"), {"port": 1}),
+        ((int,), {"host": "127.0.0.1", "port": 1}),
+        ((), {"protocol_factory": int, "sock": None}),
+    ],
+)
+def test_a_patch_gets_the_arguments_as_they_were_given(args, options, monkeypatch):
+    async def echo(self, *args, **options):
+        return args, options
+
+    async def main():
+        return await asyncio.get_running_loop().create_connection(*args, **options)
+
+    monkeypatch.setattr(asyncio.BaseEventLoop, "create_connection", echo)
+    assert pyloop.run(main()) == (args, options)
 
 
 def test_the_signature_is_asyncios():

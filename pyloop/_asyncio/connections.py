@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -23,16 +22,14 @@ class ConnectionLoop(AsyncioLoop):
     _connect_sock: Any
     _create_connection_transport: Any
 
-    async def _create_connection(
-        self,
-        protocol_factory: Callable[[], Any],
-        host: Any = None,
-        port: Any = None,
-        **options: Any,
-    ) -> Any:
-        address = host, port
+    async def _create_connection(self, /, *args: Any, **options: Any) -> Any:
+        # The arguments stay as they were given, for a patch that looks for them there.
+        address = args[1:]
+        is_by_name = len(args) == 1 and options.keys() == {"host", "port"}
+        if is_by_name:
+            address = options["host"], options["port"]
         is_plain = (
-            not options
+            (is_by_name or not options)
             and is_ipv4_address(address)
             and _Base.create_connection is _CREATE
             and getattr(self._ensure_resolved, "__func__", False) is _RESOLVE
@@ -40,7 +37,7 @@ class ConnectionLoop(AsyncioLoop):
             and not self.get_debug()
         )
         if not is_plain:
-            return await super().create_connection(protocol_factory, host, port, **options)
+            return await super().create_connection(*args, **options)
         sock = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
         try:
             sock.setblocking(False)
@@ -48,7 +45,7 @@ class ConnectionLoop(AsyncioLoop):
         except BaseException:
             sock.close()
             raise
-        return await self._create_connection_transport(sock, protocol_factory, None, None)
+        return await self._create_connection_transport(sock, args[0], None, None)
 
     if not TYPE_CHECKING:  # it keeps asyncio's signature, whose keywords differ by version
         create_connection = wraps(_Base.create_connection)(_create_connection)
