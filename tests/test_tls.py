@@ -292,6 +292,19 @@ def test_a_bytearray_gets_every_record(pauses):
         pyloop.run(main(random.Random(seed)))
 
 
+def test_a_buffer_of_wide_items_gets_every_record():
+    class Wide(BufferedRecorder):
+        def get_buffer(self, hint):
+            return super().get_buffer(hint).cast("I")
+
+    async def main():
+        async with connected(factory=Wide) as (_, log, peer):
+            await peer.send(b"".join(map(peer.record, [b"one", b"two", b"three"])))
+            assert log == [b"onetwothree"]
+
+    pyloop.run(main())
+
+
 class OwnSocket(socket.socket):
     pass
 

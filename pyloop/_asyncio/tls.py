@@ -43,7 +43,7 @@ class SSLProtocol(_Protocol):  # type: ignore[misc]
             while count and filled < room:
                 if not (self._may_read_ahead or incoming.pending or engine.pending()):
                     break
-                count = engine.read(room - filled, memoryview(buffer)[filled:])
+                count = engine.read(room - filled, memoryview(buffer).cast("B")[filled:])
                 filled += count
             is_at_end = not count
         except sslproto.SSLAgainErrors:
