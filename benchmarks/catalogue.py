@@ -123,6 +123,7 @@ _SCALE = (
             _ECHO | {"connections": count},
             pinned=True,
             effort=0.5,
+            patience_s=60,  # each run begins with a handshake for every connection
         )
         for count in (100, 1000)
     ]
